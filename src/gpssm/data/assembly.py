@@ -1,0 +1,127 @@
+"""From a table and the roles of its columns to checked runs."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gpssm.data.columns import Columns
+from gpssm.data.names import Key, Keys, as_keys, find_column
+from gpssm.data.numerals import column_numbers
+from gpssm.data.run import Floats, Run
+from gpssm.data.table import Table
+from gpssm.data.times import column_times
+from gpssm.errors import DataError
+
+Rows = NDArray[np.int64]
+
+
+def assemble(
+    table: Table,
+    outputs: Keys,
+    inputs: Keys,
+    time: Key | None,
+    sequence: Key | None,
+    hold_inputs: bool,
+) -> tuple[list[Run], Columns]:
+    """Pick the named columns, check every cell, and group the rows into runs."""
+    output_at, input_at, time_at, sequence_at = (
+        [find_column(key, table.names) for key in as_keys(keys)]
+        for keys in (outputs, inputs, time, sequence)
+    )
+    if len(time_at) > 1 or len(sequence_at) > 1:
+        raise DataError("time= and sequence= each take one column. Join several into one first.")
+    _check_choice(table, output_at + input_at + time_at + sequence_at)
+    readings, drive = _numbers(table, output_at), _numbers(table, input_at)
+    times = column_times(table, time_at[0]) if time_at else None
+    groups = _group_rows(table, sequence_at[0]) if sequence_at else {None: _all_rows(table)}
+
+    runs = []
+    for label, rows in groups.items():
+        if times:
+            _check_times(table, time_at[0], rows, times.values[rows], bool(sequence_at))
+        applied = pd.DataFrame(drive[rows]).ffill().to_numpy() if hold_inputs else drive[rows]
+        _check_inputs(table, input_at, rows, applied, hold_inputs)
+        runs.append(
+            Run(readings[rows], applied, times.values[rows] if times else None, label, rows)
+        )
+    return runs, Columns(
+        outputs=tuple(table.names[k] for k in output_at),
+        inputs=tuple(table.names[k] for k in input_at),
+        time=table.names[time_at[0]] if time_at else None,
+        sequence=table.names[sequence_at[0]] if sequence_at else None,
+        time_kind=times.kind if times else "number",
+        time_zone=times.zone if times else None,
+    )
+
+
+def _all_rows(table: Table) -> Rows:
+    return np.arange(len(table), dtype=np.int64)
+
+
+def _check_choice(table: Table, chosen: Sequence[int]) -> None:
+    if not chosen:
+        raise DataError("No column was chosen. Name the measured ones in outputs=.")
+    names = [table.names[k] for k in chosen]
+    for name in names:
+        if names.count(name) > 1:
+            raise DataError(
+                f"Column {name!r} is chosen twice. Each column has one role and its own name."
+            )
+    lengths = {table.names[k]: len(table.cells[k]) for k in chosen}
+    if set(lengths.values()) != {len(table)}:
+        lengths = {name: len(cells) for name, cells in zip(table.names, table.cells, strict=True)}
+        raise DataError(f"The columns differ in length: {lengths}. Pad the short ones with NaN.")
+    if len(table) == 0:
+        raise DataError("The table has no rows.")
+
+
+def _numbers(table: Table, columns: Sequence[int]) -> Floats:
+    values = [column_numbers(table, column) for column in columns]
+    return np.column_stack(values) if values else np.empty((len(table), 0))
+
+
+def _group_rows(table: Table, column: int) -> dict[Hashable, Rows]:
+    cells = table.cells[column]
+    if pd.api.types.infer_dtype(cells) == "string":
+        cells = cells.str.strip()
+        cells = cells.where(cells != "")
+        # Text files hold 1, 2, 3 as text, yet their runs must pair with a table's. 007 stays text.
+        if table.lines is not None and cells.str.fullmatch(r"0|-?[1-9]\d{0,17}", na=False).all():
+            cells = cells.astype(np.int64)
+    codes, labels = pd.factorize(cells)
+    for row in np.flatnonzero(codes < 0)[:1]:
+        raise table.fault(column, row, "the cell is blank. Give every row the name of its run.")
+    by_run = np.argsort(codes, kind="stable")
+    groups = np.split(by_run, np.cumsum(np.bincount(codes))[:-1])
+    return dict(zip(labels.tolist(), groups, strict=True))
+
+
+def _check_times(table: Table, column: int, rows: Rows, times: Floats, grouped: bool) -> None:
+    for row in rows[np.isnan(times)][:1]:
+        raise table.fault(column, row, "the time is blank. Fill it in, or delete the row.")
+    for step in np.flatnonzero(np.diff(times) <= 0)[:1]:
+        before, row = rows[step], rows[step + 1]
+        cells = table.cells[column]
+        if times[step + 1] == times[step]:
+            problem = f"repeats that of {table.place(before)}. Merge the two rows or delete one."
+        else:
+            problem = f"comes before {cells[before]} in {table.place(before)}. Sort by time."
+        hint = (
+            "" if grouped else " If the table holds several runs, name their column in sequence=."
+        )
+        raise table.fault(column, row, f"the time {cells[row]} {problem}{hint}")
+
+
+def _check_inputs(
+    table: Table, columns: Sequence[int], rows: Rows, inputs: Floats, held: bool
+) -> None:
+    # The last input of a run acts on nothing, so it may be blank.
+    for step, channel in np.argwhere(np.isnan(inputs[:-1]))[:1]:
+        remedy = (
+            "Its run has no earlier value to hold, so fill it in or start the run later."
+            if held
+            else "Fill it in, or pass hold_inputs=True to carry the last value forward."
+        )
+        raise table.fault(columns[channel], rows[step], f"the input is blank. {remedy}")
