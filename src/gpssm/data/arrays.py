@@ -77,18 +77,6 @@ def _channels(letter: str, values: Any) -> dict[str, pd.Series]:
 def _one_run(y: Any, u: Any, t: Any) -> tuple[Run, Columns]:
     outputs, inputs = _channels("y", y), _channels("u", u)
     clock = {} if t is None else {"t": as_column("t", t)}
-    lengths = {
-        letter: len(next(iter(channels.values())))
-        for letter, channels in zip("ytu", (outputs, clock, inputs), strict=True)
-        if channels
-    }
-    rows = next(iter(lengths.values()), 0)
-    if lengths.get("t", rows) != rows or lengths.get("u", rows) not in (rows, rows - 1):
-        raise DataError(
-            f"The arrays differ in their number of rows: {lengths}. They need the same number, "
-            "except that u may be one short. Time runs along the first axis."
-        )
-    inputs = {name: cells.reindex(range(rows)) for name, cells in inputs.items()}
     cells = outputs | inputs | clock
     table = Table(list(cells), list(cells.values()))
     (run,), columns = assemble(table, outputs, inputs, "t" if clock else None, None, False)

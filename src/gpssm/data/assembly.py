@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpssm.data.columns import Columns
-from gpssm.data.names import Key, Keys, as_keys, find_column
+from gpssm.data.names import Key, Keys, as_keys, find_column, matches
 from gpssm.data.numerals import column_numbers
 from gpssm.data.run import Floats, Run
 from gpssm.data.table import Table
@@ -27,15 +27,15 @@ def assemble(
 ) -> tuple[list[Run], Columns]:
     """Pick the named columns, check every cell, and group the rows into runs."""
     output_at, input_at, time_at, sequence_at = (
-        [find_column(key, table.names) for key in as_keys(keys)]
-        for keys in (outputs, inputs, time, sequence)
+        _positions(table, keys) for keys in (outputs, inputs, time, sequence)
     )
     if len(time_at) > 1 or len(sequence_at) > 1:
         raise DataError("time= and sequence= each take one column. Join several into one first.")
     _check_choice(table, output_at + input_at + time_at + sequence_at)
-    readings, drive = _numbers(table, output_at), _numbers(table, input_at)
+    count = _row_count(table, output_at + time_at + sequence_at, input_at)
+    readings, drive = _numbers(table, output_at, count), _numbers(table, input_at, count)
     times = column_times(table, time_at[0]) if time_at else None
-    groups = _group_rows(table, sequence_at[0]) if sequence_at else {None: _all_rows(table)}
+    groups = _group_rows(table, sequence_at[0]) if sequence_at else {None: np.arange(count)}
 
     runs = []
     for label, rows in groups.items():
@@ -56,8 +56,13 @@ def assemble(
     )
 
 
-def _all_rows(table: Table) -> Rows:
-    return np.arange(len(table), dtype=np.int64)
+def _positions(table: Table, keys: Keys) -> list[int]:
+    matrices = list(table.matrices)
+    expanded: list[Key] = []
+    for key in as_keys(keys):
+        found = [] if key in table.names else matches(str(key), matrices)
+        expanded += table.matrices[matrices[found[0]]] if len(found) == 1 else [key]
+    return [find_column(key, table.names) for key in expanded]
 
 
 def _check_choice(table: Table, chosen: Sequence[int]) -> None:
@@ -69,17 +74,28 @@ def _check_choice(table: Table, chosen: Sequence[int]) -> None:
             raise DataError(
                 f"Column {name!r} is chosen twice. Each column has one role and its own name."
             )
-    lengths = {table.names[k]: len(table.cells[k]) for k in chosen}
-    if set(lengths.values()) != {len(table)}:
-        lengths = {name: len(cells) for name, cells in zip(table.names, table.cells, strict=True)}
-        raise DataError(f"The columns differ in length: {lengths}. Pad the short ones with NaN.")
-    if len(table) == 0:
-        raise DataError("The table has no rows.")
 
 
-def _numbers(table: Table, columns: Sequence[int]) -> Floats:
-    values = [column_numbers(table, column) for column in columns]
-    return np.column_stack(values) if values else np.empty((len(table), 0))
+def _row_count(table: Table, others: list[int], inputs: list[int]) -> int:
+    lengths = {k: len(table.cells[k]) for k in others + inputs}
+    count = lengths[others[0]] if others else max(lengths.values())
+    # Simulators give T inputs with T+1 readings; the input left out would act on nothing.
+    if any(n != count and (k in others or n != count - 1) for k, n in lengths.items()):
+        named = {table.names[k]: length for k, length in lengths.items()}
+        raise DataError(
+            f"The columns differ in their number of rows: {named}. They need the same number, "
+            "except that inputs may be one short. Time runs down the rows."
+        )
+    if count == 0:
+        raise DataError("The table has no rows. Give it one row for each time.")
+    return count
+
+
+def _numbers(table: Table, columns: Sequence[int], count: int) -> Floats:
+    values = np.full((count, len(columns)), np.nan)
+    for channel, column in enumerate(columns):
+        values[: len(table.cells[column]), channel] = column_numbers(table, column)
+    return values
 
 
 def _group_rows(table: Table, column: int) -> dict[Hashable, Rows]:

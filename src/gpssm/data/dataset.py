@@ -122,14 +122,12 @@ class Data:
         """The runs of both. A run with no label, or one already taken, gets an unused integer."""
         if not isinstance(more, Data):
             return NotImplemented
-        added = more.aligned(self.columns)
-        # Aligning drops columns that this side lacks, which here would lose data silently.
-        if len(more.columns.outputs) > len(self.columns.outputs):
-            added = more
-        if len(more.columns.inputs) > len(self.columns.inputs):
-            added = more
-        _check_same_columns(self.columns, added.columns, "The added data")
-        sequence = self.columns.sequence or more.columns.sequence or self._unused_name()
+        ours, theirs = self.columns, more.columns
+        # Aligning drops the columns that this side lacks, which here would lose data silently.
+        surplus = len(theirs.outputs) > len(ours.outputs) or len(theirs.inputs) > len(ours.inputs)
+        added = more if surplus else more.aligned(ours)
+        _check_same_columns(ours, added.columns, "The added data")
+        sequence = ours.sequence or theirs.sequence or self._unused_name()
         runs = _distinctly_labelled(self.runs + added.runs)
         return Data.from_runs(runs, replace(self.columns, sequence=sequence))
 

@@ -1,7 +1,7 @@
 """A table of cells not yet interpreted, which knows how the user would point at each row."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,14 @@ BLANKS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "nat", "null
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Named columns of equal length.
+    """Named columns. Only those that the user chooses need agree in length.
 
     Attributes:
         lines: each row's number in its file, where it has one.
         line_word: what the user calls those: lines of text, or rows of a sheet.
         decimal: the decimal mark of numbers held as text, if the user said.
         dayfirst: whether 01/02/2024 is in February, if the user said.
+        matrices: names that each stand for several columns.
     """
 
     names: Sequence[str]
@@ -30,9 +31,7 @@ class Table:
     line_word: str = "line"
     decimal: str | None = None
     dayfirst: bool | None = None
-
-    def __len__(self) -> int:
-        return max(map(len, self.cells), default=0)
+    matrices: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def place(self, row: int) -> str:
         """The row as the user sees it."""
