@@ -64,6 +64,8 @@ def test_one_table_saved_in_many_ways(saved, text, keys):
         ("x,y\n1,2\n\n3,4\n", {}, [2, 4]),
         ("u,y\n1,2\n3,4\n,\n,\n", {"inputs": "u"}, [2, 4]),
         ("s,y\na,1\n,\nb,2\n", {"sequence": "s"}, [1, 2]),
+        ("s,y\na,1\na,2\nTotal,3\n", {}, [1, 2]),
+        ("s,y\na,1\nmean,2\nmean,3\n", {"sequence": "s"}, [1, 2, 3]),
     ],
 )
 def test_values(saved, text, options, expected):

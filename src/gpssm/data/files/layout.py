@@ -68,7 +68,10 @@ def _without_footer(body: list[Record]) -> list[Record]:
     first, end = body[filled[0]], len(body)
     for k in reversed(filled[1:]):
         record = body[k]
-        summary = _SUMMARY.fullmatch(record.cells[0]) and 0 not in first.words
+        # A run may be called "mean", but then it has more rows than one.
+        summary = _SUMMARY.fullmatch(record.cells[0]) and not any(
+            other.cells[:1] == record.cells[:1] for other in body[:k]
+        )
         set_apart = not body[k - 1].span or len(record.cells) == 1
         note = set_apart and record.span == 1 < first.span and record.words
         if not (summary or note):
