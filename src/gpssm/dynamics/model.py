@@ -1,0 +1,51 @@
+"""One model: point estimates, and a Gaussian posterior over the dynamics."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpssm.dynamics.structure import Structure, process_noise
+
+
+@dataclass(frozen=True)
+class Model:
+    """In scaled units. The posterior's covariance is `spread spreadᵀ`."""
+
+    structure: Structure
+    values: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def blank(cls, structure: Structure) -> "Model":
+        return cls(structure, np.zeros(structure.size), np.zeros((structure.uncertain,) * 2))
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.structure.unpack(self.values)[name]
+
+    def changed(self, **blocks: np.ndarray | float) -> "Model":
+        values = self.values.copy()
+        views = self.structure.unpack(values)
+        for name, block in blocks.items():
+            views[name][...] = block
+        return replace(self, values=values)
+
+    @property
+    def process_noise(self) -> np.ndarray:
+        return process_noise(self.structure.unpack(self.values), np.exp(self["log_process"]))
+
+    @property
+    def slope(self) -> np.ndarray:
+        """A of the linear part."""
+        states = self.structure.states
+        return self["linear"][:, :states] + np.eye(states)
+
+    def offsets(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws from the posterior less its mean, in opposite pairs, one vector a row."""
+        half = rng.standard_normal(((count + 1) // 2, 1, self.structure.uncertain)) @ self.spread.T
+        offsets = np.zeros((count, self.structure.size))
+        paired = np.concatenate([half, -half], axis=1).reshape(-1, self.structure.uncertain)
+        offsets[:, : self.structure.uncertain] = paired[:count]
+        return offsets
+
+    def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self.values + self.offsets(count, rng)

@@ -1,0 +1,1 @@
+"""Gaussians, their algebra and their quadrature."""

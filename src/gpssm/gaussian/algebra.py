@@ -1,0 +1,94 @@
+"""Every factorisation and jitter, and small-matrix algebra that XLA can fuse.
+
+Products are written as broadcast sums and factorisations are unrolled: at a few states, a call
+into BLAS or LAPACK costs far more than the arithmetic.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
+
+Array = Any  # NumPy outside a compiled program, JAX inside one
+
+GRAM_JITTER = 1e-6
+PIVOT_FLOOR = 1e-14
+
+
+def matmul(left: Array, right: Array) -> Array:
+    return (left[:, :, None] * right[None]).sum(1)
+
+
+def matvec(matrix: Array, vector: Array) -> Array:
+    return (matrix * vector).sum(-1)
+
+
+def outer(left: Array, right: Array) -> Array:
+    return left[:, None] * right[None]
+
+
+def diagonal_matrix(vector: Array) -> Array:
+    return np.eye(len(vector)) * vector
+
+
+def symmetrise(matrix: Array) -> Array:
+    return 0.5 * (matrix + matrix.T)
+
+
+def sandwich(bread: Array, filling: Array) -> Array:
+    """B F Bᵀ."""
+    return matmul(matmul(bread, filling), bread.T)
+
+
+@jax.custom_jvp
+def invert(matrix: Array) -> tuple[Array, Array]:
+    """Inverse and log determinant of a positive definite matrix. NaN in the latter if it is not."""
+    size = len(matrix)
+    log_determinant = jnp.zeros((), matrix.dtype)
+    for index in range(size):  # the symmetric sweep operator, which ends at minus the inverse
+        here = np.arange(size) == index
+        pivot = matrix[index, index]
+        row = jnp.where(here, -1.0, matrix[index])
+        kept = jnp.where(here[:, None] | here[None], 0.0, matrix)
+        matrix = kept - outer(row, row / pivot)
+        log_determinant += jnp.log(pivot)
+    return -matrix, log_determinant
+
+
+@invert.defjvp
+def _invert_tangent(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    inverse, log_determinant = invert(*primals)
+    (change,) = tangents
+    return (inverse, log_determinant), (-sandwich(inverse, change), (inverse * change).sum())
+
+
+def cholesky(matrix: Array) -> Array:
+    """Lower factor of a small covariance, which rounding may have left singular."""
+    size = len(matrix)
+    floor = PIVOT_FLOOR * (matrix * np.eye(size)).sum(0) + np.finfo(np.float32).tiny
+    columns = []
+    for index in range(size):
+        pivot = jnp.maximum(matrix[index, index], floor[index])
+        columns.append(jnp.where(np.arange(size) >= index, matrix[index], 0.0) / jnp.sqrt(pivot))
+        matrix = matrix - outer(columns[-1], columns[-1])
+    return jnp.stack(columns, axis=1)
+
+
+def whitener(gram: Array) -> Array:
+    """L⁻¹, where L Lᵀ is a kernel matrix plus jitter."""
+    identity = jnp.eye(len(gram), dtype=gram.dtype)
+    if not len(gram):
+        return identity
+    factor = jnp.linalg.cholesky(gram + GRAM_JITTER * jnp.diag(gram).mean() * identity)
+    return jax.scipy.linalg.solve_triangular(factor, identity, lower=True)
+
+
+def inverse_factor(precision: np.ndarray) -> np.ndarray:
+    """Triangular F with F Fᵀ = precision⁻¹, for the trainer's large NumPy matrices."""
+    if not len(precision):
+        return precision
+    nudged = precision + np.diag(np.diag(precision)) * PIVOT_FLOOR * len(precision)
+    factor = scipy.linalg.cholesky(nudged, lower=True, check_finite=False)
+    return scipy.linalg.lapack.dtrtri(factor, lower=True)[0].T

@@ -1,0 +1,1 @@
+"""States given dynamics: linearisers, filter, smoothers and particles. No GPs here."""

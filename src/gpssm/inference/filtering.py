@@ -1,0 +1,44 @@
+"""The one Gaussian filter."""
+
+from typing import NamedTuple
+
+from gpssm.compiling import scan
+from gpssm.gaussian.algebra import Array
+from gpssm.gaussian.distributions import Gaussian, LinearGaussian, Reversal, reverse, standard
+from gpssm.inference.linearisers import Lineariser
+from gpssm.inference.system import Step, System
+
+
+class Filtered(NamedTuple):
+    """One step of the filter. The compiler drops whatever a caller leaves unused."""
+
+    state: Gaussian
+    log_likelihood: Array
+    move: LinearGaussian
+    backward: LinearGaussian
+    update: Reversal
+
+
+def filter_step(
+    system: System, lineariser: Lineariser, state: Gaussian, step: Step, about: Gaussian | None
+) -> Filtered:
+    move = system.move(lineariser(system.transition, about or state, step), step)
+    moved = reverse(state, move)
+    update = reverse(moved.marginal, system.sensor_at(step))
+    return Filtered(*update.given(step.reading), move, moved.conditional, update)
+
+
+def run_filter(
+    system: System,
+    lineariser: Lineariser,
+    steps: Step,
+    about: Gaussian | None = None,
+    state: Gaussian | None = None,
+) -> Filtered:
+    """Filter from `state`, linearising about the filter's own marginals or about given ones."""
+
+    def advance(before: Gaussian, row: tuple[Step, Gaussian | None]) -> tuple[Gaussian, Filtered]:
+        filtered = filter_step(system, lineariser, before, *row)
+        return filtered.state, filtered
+
+    return scan(advance, state or standard(len(system.initial.mean)), (steps, about))[1]

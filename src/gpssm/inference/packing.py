@@ -1,0 +1,48 @@
+"""Runs in scaled units, laid end to end as steps."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from gpssm.inference.system import Step
+
+
+def steps_of(outputs: np.ndarray, inputs: np.ndarray) -> Step:
+    """One run. This is the one place where the input of row t is attached to row t+1."""
+    acting = np.concatenate([np.zeros((1, inputs.shape[1])), inputs[:-1]])
+    observed = ~np.isnan(outputs)
+    start = np.arange(len(outputs)) == 0
+    return Step(start, acting, np.where(observed, outputs, 0.0), observed.astype(float))
+
+
+def cut(run: Step, first: int, last: int | None = None) -> Step:
+    """Part of a run, as a run of its own."""
+    part = jax.tree.map(lambda column: column[first:last], run)
+    return part._replace(start=np.arange(len(part.start)) == 0)
+
+
+def unread(run: Step) -> Step:
+    return run._replace(reading=np.zeros_like(run.reading), observed=np.zeros_like(run.observed))
+
+
+def readings(steps: Step) -> np.ndarray:
+    return np.where(steps.observed > 0, steps.reading, np.nan)
+
+
+def length(runs: Sequence[Step]) -> int:
+    return sum(len(run.start) for run in runs)
+
+
+def rounded(rows: int) -> int:
+    """Up to 32, 48, 64, 96, 128 and so on, so that similar data share compiled programs."""
+    power = max(32, 1 << (rows - 1).bit_length())
+    return power * 3 // 4 if 32 < rows <= power * 3 // 4 else power
+
+
+def pack(runs: Sequence[Step], rows: int = 0) -> Step:
+    """Join runs, and pad them to a rounded length of at least `rows`."""
+    spare = rounded(max(rows, length(runs))) - length(runs)
+    padding = jax.tree.map(lambda column: np.zeros((spare, *column.shape[1:])), runs[0])
+    padding = padding._replace(start=np.ones(spare, bool))
+    return jax.tree.map(lambda *columns: np.concatenate(columns), *runs, padding)

@@ -1,0 +1,146 @@
+"""A fully adapted particle filter, and a smoother that reweights its particles.
+
+The sensor is linear and each move Gaussian, so both the weight of a parent and the distribution
+of its child given the next reading are exact. After each step all particles weigh the same.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gpssm.compiling import each
+from gpssm.gaussian.algebra import (
+    Array,
+    cholesky,
+    diagonal_matrix,
+    invert,
+    matmul,
+    matvec,
+)
+from gpssm.gaussian.distributions import Gaussian, expected_log_density, reverse
+from gpssm.inference.system import Step, System
+
+
+class Randomness(NamedTuple):
+    normal: Array  # (steps, particles, states)
+    uniform: Array  # (steps,)
+
+
+def draw_randomness(rng: np.random.Generator, steps: int, count: int, states: int) -> Randomness:
+    """Neighbours often share a parent, so they get opposite noise, which lowers the variance."""
+    half = rng.standard_normal((steps, count // 2, 1, states))
+    normal = np.concatenate([half, -half], axis=2).reshape(steps, count, states)
+    return Randomness(normal, rng.random(steps))
+
+
+class Generation(NamedTuple):
+    parents: Array
+    children: Array
+    centres: Array  # μ at each parent
+    log_factors: Array  # −½ tr Q⁻¹Σ at each parent
+    state: Gaussian
+    log_likelihood: Array
+    effective_size: Array
+
+
+def _log_factor(variance: Array, precision: Array) -> Array:
+    return -0.5 * (diagonal_matrix(variance) * precision).sum()
+
+
+def _weighted(points: Array, weights: Array) -> Gaussian:
+    mean = matvec(points.T, weights)
+    return Gaussian(mean, matmul((points - mean).T * weights, points - mean))
+
+
+def particle_step(
+    system: System, parents: Array, step: Step, randomness: Randomness, variational: bool
+) -> Generation:
+    """With `variational`, Σ(x) lowers a parent's weight; without, it widens the move."""
+    count = len(parents)
+    noise, sensor = system.noise(step), system.sensor_at(step)
+
+    def adapt(parent: Array) -> tuple[Array, ...]:
+        centre, variance = system.moments(parent, step)
+        cov = noise if variational else noise + diagonal_matrix(variance)
+        log_factor = _log_factor(variance, invert(noise)[0]) if variational else 0.0
+        child, log_density = reverse(Gaussian(centre, cov), sensor).given(step.reading)
+        return centre, log_factor, child, cholesky(child.cov), log_density + log_factor
+
+    centres, log_factors, child, factors, log_weights = jax.vmap(adapt)(parents)
+    total = jax.nn.logsumexp(log_weights)
+    weights = jnp.exp(log_weights - total)
+
+    # Systematic resampling.
+    edges = matvec(np.tri(count), weights)[:-1]
+    chosen = (edges[None] < ((np.arange(count) + randomness.uniform) / count)[:, None]).sum(1)
+    children = child.mean[chosen] + jax.vmap(matvec)(factors[chosen], randomness.normal)
+
+    between = _weighted(child.mean, weights)
+    state = between._replace(cov=between.cov + (weights[:, None, None] * child.cov).sum(0))
+    size = 1 / (weights**2).sum()
+    return Generation(parents, children, centres, log_factors, state, total - np.log(count), size)
+
+
+def run_particle_filter(
+    system: System, steps: Step, randomness: Randomness, variational: bool
+) -> Generation:
+    def advance(parents: Array, row: tuple[Step, Randomness]) -> tuple[Array, Generation]:
+        generation = particle_step(system, parents, *row, variational)
+        return generation.children, generation
+
+    return jax.lax.scan(advance, jnp.zeros(randomness.normal.shape[1:]), (steps, randomness))[1]
+
+
+class Lineage(NamedTuple):
+    """What the smoothed pairs of one step contribute to the complete-data likelihood."""
+
+    parents: Array
+    weights: Array
+    successors: Array  # the expected next state of each parent
+    scatter: Array  # covariance of the next state about its parent's successor
+    state: Gaussian
+
+
+def run_particle_smoother(system: System, steps: Step, generations: Generation) -> Lineage:
+    """Sum over all parent-child pairs. Sampling paths instead would add variance to gradients."""
+
+    def retreat(weights: Array, row: tuple[Step, Generation]) -> tuple[Array, Lineage]:
+        step, generation = row
+        state = _weighted(generation.children, weights)
+        children, centres = generation.children - state.mean, generation.centres - state.mean
+        pull = matmul(invert(system.noise(step))[0], centres.T)
+        own = generation.log_factors - 0.5 * (centres.T * pull).sum(0)
+        pairs = weights[:, None] * jax.nn.softmax(matmul(children, pull) + own, axis=1)
+        totals = pairs.sum(0)
+        successors = matmul(children.T, pairs) / jnp.maximum(totals, np.finfo(float).tiny)
+        scatter = state.cov - matmul(successors * totals, successors.T)
+        return totals, Lineage(
+            generation.parents, totals, successors.T + state.mean, scatter, state
+        )
+
+    count = generations.children.shape[1]
+    return jax.lax.scan(retreat, jnp.full(count, 1 / count), (steps, generations), reverse=True)[1]
+
+
+def particle_bound(system: System, steps: Step, randomness: Randomness) -> tuple[Array, Array]:
+    """The log of the filter's estimate of the evidence, and each step's effective sample size.
+
+    Resampling has no derivative, so the gradient is that of the smoothed complete-data
+    likelihood (Fisher's identity).
+    """
+    held = jax.lax.stop_gradient(system)
+    generations = run_particle_filter(held, steps, randomness, variational=True)
+
+    def complete(lineage: Lineage, step: Step) -> Array:
+        centres, variances = jax.vmap(system.moments, (0, None))(lineage.parents, step)
+        errors = (lineage.successors - centres).T
+        uncertainty = diagonal_matrix(matvec(variances.T, lineage.weights))
+        moment = matmul(errors * lineage.weights, errors.T) + lineage.scatter + uncertainty
+        moves = expected_log_density(moment, system.noise(step))
+        return moves + system.expected_reading(lineage.state, step)
+
+    surrogate = each(complete, run_particle_smoother(held, steps, generations), steps).sum()
+    value = generations.log_likelihood.sum() + surrogate - jax.lax.stop_gradient(surrogate)
+    return value, generations.effective_size

@@ -1,0 +1,1 @@
+"""Starting points, the trainer, and the choice among candidates."""

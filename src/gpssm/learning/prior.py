@@ -1,0 +1,76 @@
+"""The prior over a model's numbers, in scaled units, and the KL term of the bound."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpssm.dynamics.model import Model
+from gpssm.dynamics.structure import Structure
+
+# Mean and standard deviation. They are weak: they only decide what the data leave open.
+HYPERPRIORS = {
+    "inducing": (0.0, 4.0),
+    "log_lengthscale": (np.log(2.0), 0.7),
+    "sensor": (0.0, 2.0),
+    "log_amplitude": (np.log(0.2), 1.5),
+    "log_linear_scale": (np.log(0.3), 1.0),
+    "log_process": (np.log(0.05), 2.0),
+    "process_mixing": (0.0, 2.0),
+    "log_sensor": (np.log(0.1), 2.0),
+    "initial_mean": (0.0, 1.0),
+    "log_initial": (0.0, 0.7),
+}
+SCALE_OF = {"weights": "log_amplitude", "linear": "log_linear_scale"}
+
+
+class Prior(NamedTuple):
+    centre: np.ndarray
+    deviation: np.ndarray  # of the point estimates; 1 for the entries under the posterior
+    scale_index: np.ndarray  # where each of the latter finds its log standard deviation
+
+    @classmethod
+    def of(cls, structure: Structure) -> "Prior":
+        centre, deviation = np.zeros(structure.size), np.ones(structure.size)
+        for name, moments in HYPERPRIORS.items():
+            centre[structure.slices[name]], deviation[structure.slices[name]] = moments
+        positions = structure.unpack(np.arange(structure.size))
+        scales = [
+            np.repeat(positions[scale], structure.shapes[name][1])
+            for name, scale in SCALE_OF.items()
+        ]
+        return cls(centre, deviation, np.concatenate(scales))
+
+    def precision(self, values: np.ndarray) -> np.ndarray:
+        deviation = self.deviation.copy()
+        deviation[: len(self.scale_index)] = np.exp(values[self.scale_index])
+        return deviation**-2
+
+    def penalty(
+        self, values: np.ndarray, free: np.ndarray, determined: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        """Minus the log prior of the free entries, and its gradient.
+
+        `determined` says how far the data pin each uncertain entry down, from 0 to 1. Counting
+        a scale's logarithm that often (MacKay's update) has the gradient of the KL term, and
+        converges in far fewer steps than holding the posterior covariance would.
+        """
+        apart = (values - self.centre) * free
+        gradient = apart * self.precision(values)
+        squares = apart * gradient
+        value = 0.5 * squares.sum() + determined @ values[self.scale_index]
+        pull = determined - squares[: len(determined)]
+        return value, gradient + np.bincount(self.scale_index, pull, len(values))
+
+    def point_penalty(self, values: np.ndarray, free: np.ndarray) -> float:
+        """Minus the log prior of the free point estimates."""
+        squares = free * ((values - self.centre) / self.deviation) ** 2
+        return 0.5 * squares[len(self.scale_index) :].sum()
+
+
+def divergence(model: Model) -> float:
+    """KL(q ‖ p) over the entries that have a spread. The spread is triangular."""
+    pivots = np.abs(np.diag(model.spread))
+    random = pivots > 0
+    precision = Prior.of(model.structure).precision(model.values)[: len(pivots)][random]
+    moment = (model.values[: len(pivots)] ** 2 + (model.spread**2).sum(1))[random]
+    return 0.5 * (moment * precision - 1 - np.log(pivots[random] ** 2 * precision)).sum()

@@ -1,0 +1,171 @@
+"""The one trainer. It knows an objective only by its value, gradient and curvature.
+
+A round sets the posterior's covariance from the curvature, fixes the draws, and then takes a few
+quasi-Newton steps on everything else. With the draws fixed the loss is exact, so a line search
+keeps every step safe and convergence can be seen.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpssm.dynamics.model import Model
+from gpssm.gaussian.algebra import inverse_factor
+from gpssm.learning.descent import Point, Preconditioner, noisy_descent, quasi_newton
+from gpssm.learning.objective import Objective
+from gpssm.learning.prior import Prior, divergence
+
+EVALUATIONS = 10  # per round
+PATIENCE = 3  # rounds
+NOISY_RATE = 0.5
+NOISY_HALVINGS = 3
+
+
+@dataclass(frozen=True)
+class Schedule:
+    draws: int = 4  # 0 trains the posterior's mean alone, which is cheap and enough to explore
+    tolerance: float = 0.3  # nats gained over `PATIENCE` rounds
+    hold_spread: bool = False
+
+
+class Trainer:
+    def __init__(
+        self, objective: Objective, model: Model, held: np.ndarray, schedule: Schedule
+    ) -> None:
+        self.objective, self.model, self.schedule = objective, model, schedule
+        self.best, self.best_value = model, -np.inf
+        self.curve: list[float] = []
+        self.stopped = ""
+        structure = model.structure
+        self._free = ~held
+        self._prior = Prior.of(structure)
+        self._local = objective.local.ravel()
+        self._seed = objective.rng.integers(2**32)
+        self._damping, self._rate, self._since = 1.0, NOISY_RATE, 0
+        # Added to the posterior's precision, for the curvature that Gauss-Newton cannot see.
+        self._tightening, self._tighter = 0.0, True
+        self._curvature = np.full(structure.size - structure.steering, 0.3 * objective.readings + 4)
+        self._last_move = np.zeros_like(self._curvature)
+        self._information = np.zeros((structure.steering,) * 2)
+
+    def run(self, rounds: int) -> "Trainer":
+        """Train until converged, for at most this many more rounds."""
+        for _ in range(rounds):
+            if not self.stopped:
+                with np.errstate(all="ignore"):  # whatever is not finite is refused below
+                    self._round()
+        return self
+
+    def _round(self) -> None:
+        self._information = self.objective.information(self.model)
+        point = self._set_spread() if np.isfinite(self._information).all() else None
+        if point is None or not point.finite:
+            self.stopped = "the objective was no longer finite"
+            return
+        solve = self._preconditioner()
+        if self.objective.noisy:
+            point = noisy_descent(self._loss, point, solve, EVALUATIONS // 2, self._rate)
+        else:
+            tolerance = 0.01 * self.schedule.tolerance
+            point, length = quasi_newton(self._loss, point, solve, EVALUATIONS, tolerance)
+            self._damping = np.clip(self._damping * (0.3 if length == 1 else 2 / length), 1e-2, 1e8)
+        values, self._local = np.split(point.numbers, [self.model.structure.size])
+        self._adapt_curvature(values)
+        self.model = replace(self.model, values=values)
+        self._record(self._value(point))
+
+    def _loss(self, numbers: np.ndarray) -> tuple[float, np.ndarray]:
+        seed = self.objective.rng if self.objective.noisy else self._seed
+        draws = self.schedule.draws
+        if draws:
+            offsets = self.model.offsets(draws, np.random.default_rng(seed))
+        else:
+            offsets = np.zeros((1, self.model.structure.size))
+        value, gradient = self.objective(numbers, offsets)
+        penalty, slope = self._penalty(numbers)
+        return penalty - value, np.pad(slope, (0, len(self._local))) - gradient
+
+    def _penalty(self, numbers: np.ndarray) -> tuple[float, np.ndarray]:
+        return self._prior.penalty(numbers[: len(self._free)], self._free, self._determined)
+
+    def _value(self, point: Point) -> float:
+        """The method's objective plus the log prior of the point estimates."""
+        value = self._penalty(point.numbers)[0] - point.loss
+        if not self.schedule.draws:  # what the draws would have cost, to second order
+            value -= 0.5 * self._determined.sum()
+        return (
+            value - divergence(self.model) - self._prior.point_penalty(self.model.values, self._free)
+        )
+
+    def _set_spread(self) -> Point:
+        """Update the covariance, searching along the tightening for the best objective."""
+        best = self._with_tightening(self._tightening)
+        if not self.schedule.draws or self.schedule.hold_spread or self.objective.noisy:
+            return best[1]
+        # The first search starts from nothing; later ones only track a slow drift.
+        for attempt in range(1 if self.curve else 12):
+            last = self._tightening
+            trial = (max(4 * last, 16.0) if self._tighter else last / 4 * (last > 1)) * 1.0
+            result = self._with_tightening(trial)
+            if result[0] > best[0] or not np.isfinite(best[0]):
+                best, self._tightening = result, trial
+            elif attempt >= 3 or self.curve:
+                self._tighter = not self._tighter
+                break
+        _, point, self.model, self._determined = best
+        return point
+
+    def _with_tightening(self, tightening: float) -> tuple[float, Point, Model, np.ndarray]:
+        size = self.model.structure.uncertain
+        free = np.flatnonzero(self._free[:size])
+        prior = self._prior.precision(self.model.values)[free]
+        self._determined = np.zeros(size)
+        if not self.schedule.hold_spread:
+            precision = self._information[np.ix_(free, free)] + np.diag(prior + tightening)
+            spread = np.zeros((size, size))
+            spread[np.ix_(free, free)] = inverse_factor(precision)
+            self.model = replace(self.model, spread=spread)
+            self._determined[free] = 1 - prior * (spread[free] ** 2).sum(1)
+        numbers = np.concatenate([self.model.values, self._local])
+        point = Point(numbers, *self._loss(numbers))
+        value = self._value(point) if point.finite else -np.inf
+        return value, point, self.model, self._determined
+
+    def _preconditioner(self) -> Preconditioner:
+        structure = self.model.structure
+        steering = np.flatnonzero(self._free[: structure.steering])
+        # Weights act linearly on f, so they can be trusted further than points and lengthscales.
+        damping = np.where(steering < structure.uncertain, 0.0, 10.0) + self._damping
+        diagonal = self._prior.precision(self.model.values)[steering] + damping
+        factor = inverse_factor(self._information[np.ix_(steering, steering)] + np.diag(diagonal))
+        scales = np.ones(structure.size + len(self._local))
+        scales[: structure.size] = self._free
+        scales[structure.steering : structure.size] /= self._curvature + 0.1 * self._damping
+
+        def solve(gradient: np.ndarray) -> np.ndarray:
+            move = scales * gradient
+            move[steering] = factor @ (factor.T @ gradient[steering])
+            return move
+
+        return solve
+
+    def _adapt_curvature(self, values: np.ndarray) -> None:
+        """A noise level that keeps moving one way gets longer steps; one that turns, shorter."""
+        move = (values - self.model.values)[self.model.structure.steering :]
+        factor = np.where(move * self._last_move >= 0, 0.5, 2.0)
+        self._curvature = np.clip(self._curvature * factor, 4.0, 2 * self.objective.readings + 4)
+        self._last_move = move
+
+    def _record(self, value: float) -> None:
+        self.curve.append(value)
+        # The best of a noisy curve is luck, so there the latest model is kept.
+        if value > self.best_value or self.objective.noisy:
+            self.best, self.best_value = self.model, value
+        curve = self.curve[self._since :]
+        if len(curve) <= PATIENCE:
+            return
+        if max(curve[-PATIENCE:]) - max(curve[:-PATIENCE]) < self.schedule.tolerance:
+            if self.objective.noisy and self._rate > NOISY_RATE / 2**NOISY_HALVINGS:
+                self._rate, self._since = self._rate / 2, len(self.curve)
+            else:
+                self.stopped = "converged"

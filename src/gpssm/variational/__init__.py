@@ -1,0 +1,1 @@
+"""The families q(x|v), and what each is trained on."""
