@@ -1,0 +1,145 @@
+"""Time per step and draw of each objective and its gradient, beside dynamax's unscented filter.
+
+    python benchmarks/step_time.py [--seconds 2]
+
+Needs the `benchmarks` extra. Times are CPU seconds summed over cores, in float64.
+
+The rows do different work. "adf" is the like of dynamax's filter, but takes exact expectations
+and adds the GP's variance, where dynamax passes sigma points through the GP's mean. "slf" and
+"ekf" run every pass of the smoother and then the bound.
+"""
+
+import argparse
+import os
+import platform
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from dynamax.nonlinear_gaussian_ssm import ParamsNLGSSM, UKFHyperParams, unscented_kalman_filter
+
+from gpssm.compiling import Program, fused
+from gpssm.dynamics.model import Model
+from gpssm.dynamics.structure import Structure
+from gpssm.gaussian.algebra import Array
+from gpssm.inference.packing import pack, steps_of
+from gpssm.inference.system import Step
+from gpssm.learning.objective import value_and_gradient
+from gpssm.variational.families import Extras, data_term
+
+STRUCTURE = Structure(states=4, inputs=1, outputs=1, inducing=20)
+ROWS = 512
+
+
+class Timing(NamedTuple):
+    compile_seconds: float
+    step_microseconds: float
+    value: float
+
+
+@Program
+def expected_move(structure: Structure, values: Array, state: Array, input: Array) -> Array:
+    transition: Any = structure.system(values).transition
+    return transition.gp.moments(state, input)[0]
+
+
+def example(rng: np.random.Generator) -> tuple[Model, np.ndarray, np.ndarray]:
+    """A stable nonlinear model, with outputs simulated from it and their inputs."""
+    shapes: dict[str, Any] = STRUCTURE.shapes
+    model = Model.blank(STRUCTURE).changed(
+        weights=0.2 * rng.standard_normal(shapes["weights"]),
+        linear=0.1 * rng.standard_normal(shapes["linear"]) - 0.4 * np.eye(*shapes["linear"]),
+        inducing=rng.standard_normal(shapes["inducing"]),
+        log_lengthscale=np.log(2.0),
+        sensor=np.eye(*shapes["sensor"]),
+        log_amplitude=np.log(0.2),
+        log_process=np.log(0.1),
+        log_sensor=np.log(0.1),
+    )
+    inputs = rng.standard_normal((ROWS, STRUCTURE.inputs))
+    states = [rng.standard_normal(STRUCTURE.states)]
+    for input in inputs[:-1]:
+        states.append(rng.normal(expected_move(STRUCTURE, model.values, states[-1], input), 0.1))
+    return model, rng.normal(np.array(states)[:, : STRUCTURE.outputs], 0.1), inputs
+
+
+@Program
+def value_alone(method: str, values: Array, steps: Step) -> Array:
+    term = fused(lambda systems, steps: data_term(method, systems, steps, Extras())[0])
+    return term(jax.vmap(STRUCTURE.system)(values[None]), steps)
+
+
+def unscented_log_likelihood(values: Array, outputs: Array, inputs: Array) -> Array:
+    system: Any = STRUCTURE.system(values)
+    parameters = ParamsNLGSSM(
+        initial_mean=system.initial.mean,
+        initial_covariance=system.initial.cov,
+        dynamics_function=lambda state, input: system.transition.gp.moments(state, input)[0],
+        dynamics_covariance=system.transition.process_noise,
+        emission_function=lambda state, _: system.sensor.at(state),
+        emission_covariance=system.sensor.cov,
+    )
+    acting = jnp.roll(inputs, 1, axis=0)  # dynamax lets u[t] act on x[t], one row before we do
+    filtered = unscented_kalman_filter(parameters, outputs, UKFHyperParams(), acting, [])
+    return filtered.marginal_loglik
+
+
+def measure(call: Callable[[], Any], seconds: float) -> Timing:
+    """The first call less a usual one is the time to trace and compile."""
+
+    def timed() -> float:
+        start = time.process_time()
+        jax.block_until_ready(call())
+        return time.process_time() - start
+
+    first, later = timed(), [timed()]
+    while sum(later) < seconds:
+        later.append(timed())
+    usual = float(np.mean(later))
+    return Timing(first - usual, 1e6 * usual / ROWS, float(jax.tree.leaves(call())[0]))
+
+
+def print_row(name: str, alone: Timing, with_gradient: Timing) -> None:
+    print(
+        f"| {name} | {alone.step_microseconds:.1f} | {with_gradient.step_microseconds:.1f} "
+        f"| {alone.compile_seconds:.1f} | {with_gradient.compile_seconds:.1f} "
+        f"| {with_gradient.value:.2f} |",
+        flush=True,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--seconds", type=float, default=2.0, help="CPU time for each figure")
+    seconds = parser.parse_args().seconds
+    model, outputs, inputs = example(np.random.default_rng(0))
+    steps, no_offset = pack([steps_of(outputs, inputs)]), np.zeros((1, STRUCTURE.size))
+
+    print(
+        f"D = {STRUCTURE.states}, M = {STRUCTURE.inducing}, T = {ROWS}, one draw; "
+        f"JAX {version('jax')} on {jax.default_backend()}, dynamax {version('dynamax')}; "
+        f"{platform.machine()} with {os.cpu_count()} cores\n\n"
+        "| method | value, µs a step | with gradient, µs a step "
+        "| compiling value, s | compiling gradient, s | objective |\n"
+        "|---|--:|--:|--:|--:|--:|"
+    )
+    for method in ("adf", "slf", "ekf"):
+        static = STRUCTURE, method
+        calls = (
+            partial(value_alone, method, model.values, steps),
+            partial(value_and_gradient, static, model.values, no_offset, steps, Extras()),
+        )
+        print_row(f"gpssm `{method}`", *(measure(call, seconds) for call in calls))
+    with jax.enable_x64(True):
+        functions = unscented_log_likelihood, jax.value_and_grad(unscented_log_likelihood)
+        peers = (partial(jax.jit(own), model.values, outputs, inputs) for own in functions)
+        print_row("dynamax unscented filter", *(measure(call, seconds) for call in peers))
+
+
+if __name__ == "__main__":
+    main()
