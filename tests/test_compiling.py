@@ -1,0 +1,66 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from gpssm.compiling import Program, each, fused, in_parallel, scan
+
+
+def _settings():
+    return dict(jax.config.values), jnp.ones(1).dtype
+
+
+def test_program_computes_in_float64_and_changes_no_setting():
+    before = _settings()
+    program = Program(lambda _, x: fused(jax.grad(lambda x: ((x + 1e-12) ** 2).sum()))(x))
+    result = program(None, np.ones(2))
+    assert isinstance(result, np.ndarray)
+    assert_allclose(result - 2, 2e-12, rtol=1e-3)
+    assert _settings() == before
+
+
+def test_a_program_that_fails_changes_no_setting():
+    before = _settings()
+    with pytest.raises(TypeError):
+        Program(lambda _, x: fused(jnp.matmul)(x, x))(None, np.ones((2, 3)))
+    assert _settings() == before
+
+
+def test_only_a_new_shape_or_static_argument_compiles_again():
+    program = Program(lambda power, x: x**power)
+    assert_allclose(in_parallel(lambda x: program(2, np.array([x])), [2.0, 3.0]), [[4], [9]])
+    assert program.compilations == 1
+    assert_allclose(program(3, np.array([2.0])), 8)
+    assert_allclose(program(3, np.full(2, 2.0)), 8)
+    assert program.compilations == 3
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda library, matrix: library.sort(matrix, axis=1),
+        lambda library, matrix: library.linalg.cholesky(matrix),
+        lambda library, matrix: library.linalg.solve(matrix, matrix[::-1]),
+    ],
+    ids=["sort", "cholesky", "solve"],
+)
+def test_what_cannot_be_one_kernel_still_runs(function):
+    factors = np.random.default_rng(0).standard_normal((4, 3, 5))
+    matrices = factors @ factors.transpose(0, 2, 1)
+    loop = fused(lambda stack: each(lambda matrix: function(jnp, matrix), stack))
+    found = Program(lambda _, stack: loop(stack))(None, matrices)
+    assert_allclose(found, [function(np, matrix) for matrix in matrices], atol=1e-10)
+
+
+def test_scan_runs_backwards_and_differentiates():
+    def polynomial(x, coefficients):
+        return scan(lambda total, own: (total * x + own, None), 0.0, coefficients, reverse=True)[0]
+
+    program = Program(lambda _, *given: fused(jax.value_and_grad(polynomial))(*given))
+    assert_allclose(program(None, np.array(2.0), np.array([1.0, 3.0, 5.0])), [27, 23])
+
+
+def test_nested_parallel_maps_keep_their_order():
+    found = in_parallel(lambda row: in_parallel(lambda k: 3 * row + k, range(3)), range(40))
+    assert np.ravel(found).tolist() == list(range(120))
