@@ -1,0 +1,56 @@
+"""Learn a system's dynamics from noisy time series, with honest uncertainty."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gpssm.errors import DataError, FitError, GPSSMWarning
+
+if TYPE_CHECKING:
+    from gpssm import kernels
+    from gpssm.api import fit
+    from gpssm.compiling import enable_compile_cache
+    from gpssm.data import Data, read
+    from gpssm.known_dynamics import StateSpace
+    from gpssm.prediction.forecast import Forecast
+    from gpssm.results import Fit, load
+
+__all__ = [
+    "Data",
+    "DataError",
+    "Fit",
+    "FitError",
+    "Forecast",
+    "GPSSMWarning",
+    "StateSpace",
+    "enable_compile_cache",
+    "fit",
+    "kernels",
+    "load",
+    "read",
+]
+
+# Imported on first use, so that the command can answer --help without loading JAX.
+_HOMES = {
+    "Data": "data",
+    "read": "data",
+    "fit": "api",
+    "Fit": "results",
+    "load": "results",
+    "Forecast": "prediction.forecast",
+    "StateSpace": "known_dynamics",
+    "enable_compile_cache": "compiling",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "kernels":
+        return import_module("gpssm.kernels")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("gpssm")
+    if name in _HOMES:
+        return getattr(import_module(f"gpssm.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'gpssm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

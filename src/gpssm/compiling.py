@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+import platformdirs
 from jax.experimental.xla_metadata import set_xla_metadata
 
 Item = TypeVar("Item")
@@ -17,6 +18,13 @@ Result = TypeVar("Result")
 
 _fusing: ContextVar[bool] = ContextVar("fusing", default=False)
 _worker = threading.local()
+
+
+def enable_compile_cache(folder: str | os.PathLike[str] | None = None) -> None:
+    """Keep compiled programs between processes. This sets JAX's own, global cache options."""
+    folder = folder or os.environ.get("GPSSM_CACHE") or platformdirs.user_cache_dir("gpssm")
+    jax.config.update("jax_compilation_cache_dir", os.fspath(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
 
 
 def on_cpu() -> bool:

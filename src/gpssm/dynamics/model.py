@@ -14,10 +14,13 @@ class Model:
     structure: Structure
     values: np.ndarray
     spread: np.ndarray
+    visited: np.ndarray  # the lowest and the highest training value of each state and input
 
     @classmethod
     def blank(cls, structure: Structure) -> "Model":
-        return cls(structure, np.zeros(structure.size), np.zeros((structure.uncertain,) * 2))
+        spread = np.zeros((structure.uncertain,) * 2)
+        visited = np.outer([-3.0, 3.0], np.ones(structure.states + structure.inputs))
+        return cls(structure, np.zeros(structure.size), spread, visited)
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.structure.unpack(self.values)[name]

@@ -24,7 +24,8 @@ def filter_step(
 ) -> Filtered:
     move = system.move(lineariser(system.transition, about or state, step), step)
     moved = reverse(state, move)
-    update = reverse(moved.marginal, system.sensor_at(step))
+    predicted = moved.marginal._replace(cov=moved.marginal.cov * (1 - step.open_loop))
+    update = reverse(predicted, system.sensor_at(step))
     return Filtered(*update.given(step.reading), move, moved.conditional, update)
 
 

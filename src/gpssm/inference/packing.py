@@ -7,13 +7,16 @@ import numpy as np
 
 from gpssm.inference.system import Step
 
+LEAD_IN = 10  # readings
+
 
 def steps_of(outputs: np.ndarray, inputs: np.ndarray) -> Step:
     """One run. This is the one place where the input of row t is attached to row t+1."""
     acting = np.concatenate([np.zeros((1, inputs.shape[1])), inputs[:-1]])
     observed = ~np.isnan(outputs)
     start = np.arange(len(outputs)) == 0
-    return Step(start, acting, np.where(observed, outputs, 0.0), observed.astype(float))
+    reading = np.where(observed, outputs, 0.0)
+    return Step(start, acting, reading, observed.astype(float), np.zeros(len(start)))
 
 
 def cut(run: Step, first: int, last: int | None = None) -> Step:
@@ -24,6 +27,17 @@ def cut(run: Step, first: int, last: int | None = None) -> Step:
 
 def unread(run: Step) -> Step:
     return run._replace(reading=np.zeros_like(run.reading), observed=np.zeros_like(run.observed))
+
+
+def lead_in(run: Step) -> int:
+    """How many rows a simulation may look at to infer its initial state."""
+    read = np.flatnonzero(run.observed.any(1))
+    return int(read[min(LEAD_IN - 1, len(read) // 8)]) + 1 if len(read) else 1
+
+
+def simulated(run: Step) -> Step:
+    """The run, with the filter left to simulate after the lead-in."""
+    return run._replace(open_loop=(np.arange(len(run.start)) >= lead_in(run)).astype(float))
 
 
 def readings(steps: Step) -> np.ndarray:

@@ -22,17 +22,19 @@ from gpssm.gaussian.algebra import (
 from gpssm.gaussian.distributions import Gaussian, expected_log_density, reverse
 from gpssm.inference.system import Step, System
 
+BACKWARD_PARTICLES = 32
+
 
 class Randomness(NamedTuple):
     normal: Array  # (steps, particles, states)
-    uniform: Array  # (steps,)
+    uniform: Array  # (steps, 2): one for the filter, one for the smoother
 
 
 def draw_randomness(rng: np.random.Generator, steps: int, count: int, states: int) -> Randomness:
     """Neighbours often share a parent, so they get opposite noise, which lowers the variance."""
     half = rng.standard_normal((steps, count // 2, 1, states))
     normal = np.concatenate([half, -half], axis=2).reshape(steps, count, states)
-    return Randomness(normal, rng.random(steps))
+    return Randomness(normal, rng.random((steps, 2)))
 
 
 class Generation(NamedTuple):
@@ -54,6 +56,12 @@ def _weighted(points: Array, weights: Array) -> Gaussian:
     return Gaussian(mean, matmul((points - mean).T * weights, points - mean))
 
 
+def _resample(weights: Array, count: int, uniform: Array) -> Array:
+    """Systematic resampling."""
+    edges = jax.lax.associative_scan(jnp.add, weights)[:-1]
+    return jnp.searchsorted(edges, (np.arange(count) + uniform) / count, method="scan_unrolled")
+
+
 def particle_step(
     system: System, parents: Array, step: Step, randomness: Randomness, variational: bool
 ) -> Generation:
@@ -72,9 +80,7 @@ def particle_step(
     total = jax.nn.logsumexp(log_weights)
     weights = jnp.exp(log_weights - total)
 
-    # Systematic resampling.
-    edges = matvec(np.tri(count), weights)[:-1]
-    chosen = (edges[None] < ((np.arange(count) + randomness.uniform) / count)[:, None]).sum(1)
+    chosen = _resample(weights, count, randomness.uniform[0])
     children = child.mean[chosen] + jax.vmap(matvec)(factors[chosen], randomness.normal)
 
     between = _weighted(child.mean, weights)
@@ -103,29 +109,44 @@ class Lineage(NamedTuple):
     state: Gaussian
 
 
-def run_particle_smoother(system: System, steps: Step, generations: Generation) -> Lineage:
-    """Sum over all parent-child pairs. Sampling paths instead would add variance to gradients."""
+def run_particle_smoother(
+    system: System, steps: Step, randomness: Randomness, generations: Generation
+) -> Lineage:
+    """Thin each step's children, then sum over every parent that each could have had.
 
-    def retreat(weights: Array, row: tuple[Step, Generation]) -> tuple[Array, Lineage]:
-        step, generation = row
+    The cost is linear in the particles, and gradients vary less than with sampled paths.
+    """
+
+    def retreat(weights: Array, row: tuple[Step, Array, Generation]) -> tuple[Array, Lineage]:
+        step, uniform, generation = row
         state = _weighted(generation.children, weights)
-        children, centres = generation.children - state.mean, generation.centres - state.mean
+        children = generation.children[_resample(weights, BACKWARD_PARTICLES, uniform[1])]
+        children, centres = children - state.mean, generation.centres - state.mean
         pull = matmul(invert(system.noise(step))[0], centres.T)
         own = generation.log_factors - 0.5 * (centres.T * pull).sum(0)
-        pairs = weights[:, None] * jax.nn.softmax(matmul(children, pull) + own, axis=1)
+        pairs = jax.nn.softmax(matmul(children, pull) + own, axis=1) / len(children)
         totals = pairs.sum(0)
         successors = matmul(children.T, pairs) / jnp.maximum(totals, np.finfo(float).tiny)
-        scatter = state.cov - matmul(successors * totals, successors.T)
+        scatter = matmul(children.T, children) / len(children)
+        scatter -= matmul(successors * totals, successors.T)
         return totals, Lineage(
             generation.parents, totals, successors.T + state.mean, scatter, state
         )
 
     count = generations.children.shape[1]
-    return jax.lax.scan(retreat, jnp.full(count, 1 / count), (steps, generations), reverse=True)[1]
+    rows = steps, randomness.uniform, generations
+    return jax.lax.scan(retreat, jnp.full(count, 1 / count), rows, reverse=True)[1]
 
 
-def particle_bound(system: System, steps: Step, randomness: Randomness) -> tuple[Array, Array]:
-    """The log of the filter's estimate of the evidence, and each step's effective sample size.
+class ParticleReport(NamedTuple):
+    effective_size: Array
+    smoothed: Gaussian
+
+
+def particle_bound(
+    system: System, steps: Step, randomness: Randomness
+) -> tuple[Array, ParticleReport]:
+    """The log of the filter's estimate of the evidence.
 
     Resampling has no derivative, so the gradient is that of the smoothed complete-data
     likelihood (Fisher's identity).
@@ -141,6 +162,7 @@ def particle_bound(system: System, steps: Step, randomness: Randomness) -> tuple
         moves = expected_log_density(moment, system.noise(step))
         return moves + system.expected_reading(lineage.state, step)
 
-    surrogate = each(complete, run_particle_smoother(held, steps, generations), steps).sum()
+    lineage = run_particle_smoother(held, steps, randomness, generations)
+    surrogate = each(complete, lineage, steps).sum()
     value = generations.log_likelihood.sum() + surrogate - jax.lax.stop_gradient(surrogate)
-    return value, generations.effective_size
+    return value, ParticleReport(generations.effective_size, lineage.state)

@@ -22,6 +22,7 @@ class Step(NamedTuple):
     input: Array  # of the row before
     reading: Array  # zero where not observed
     observed: Array
+    open_loop: Array  # 1 where the reading is scored but may not correct the state
 
 
 class Transition(Protocol):

@@ -38,15 +38,16 @@ def _mean_jacobian(system: System, state: Array, step: Step) -> Array:
     return jnp.concatenate([part.reshape(len(state), -1) for part in parts], axis=1) * ~step.start
 
 
-def _innovation_rows(method: str, system: System, steps: Step) -> Array:
+def _innovation_rows(method: str, system: System, steps: Step, about: Gaussian | None) -> Array:
     outputs, states = system.sensor.slope.shape
     width = ravel_pytree(_movers(system))[0].size
     sensor_size = outputs * (states + 1)
 
-    def advance(carry: tuple[Gaussian, Array], step: Step) -> tuple[Any, Array]:
-        state, sensitivity = carry
-        filtered = filter_step(system, FILTERS[method], state, step, None)
-        direct = jnp.pad(_mean_jacobian(system, state.mean, step), ((0, 0), (0, sensor_size)))
+    def advance(carry: tuple[Gaussian, Array], row: tuple[Step, Any]) -> tuple[Any, Array]:
+        (state, sensitivity), (step, given) = carry, row
+        filtered = filter_step(system, FILTERS[method], state, step, given)
+        direct = _mean_jacobian(system, (given or state).mean, step)
+        direct = jnp.pad(direct, ((0, 0), (0, sensor_size)))
         sensitivity = matmul(filtered.move.slope, sensitivity) + direct
         seen = jnp.append(filtered.move.at(state.mean), 1.0)
         through_sensor = (np.eye(outputs)[:, :, None] * seen).reshape(outputs, -1)
@@ -56,7 +57,7 @@ def _innovation_rows(method: str, system: System, steps: Step) -> Array:
         return (filtered.state, sensitivity), matmul(cholesky(filtered.update.precision).T, reading)
 
     start = standard(states), jnp.zeros((states, width + sensor_size))
-    return jax.lax.scan(advance, start, steps)[1]
+    return jax.lax.scan(advance, start, (steps, about))[1]
 
 
 def _known_state_rows(system: System, steps: Step) -> Array:
@@ -76,26 +77,31 @@ def _known_state_rows(system: System, steps: Step) -> Array:
 
 
 @Program
-def _sensitivities(static: tuple[Structure, str], values: Array, steps: Step) -> Any:
+def _sensitivities(static: tuple[Structure, str], values: Array, steps: Step, about: Any) -> Any:
     structure, method = static
     system = structure.system(values)
     if method == "mean-field":
         rows = fused(_known_state_rows)(system, steps)
     else:
-        rows = fused(lambda *arguments: _innovation_rows(method, *arguments))(system, steps)
+        rows = fused(lambda *arguments: _innovation_rows(method, *arguments))(system, steps, about)
 
     def movers(steering: Array) -> Array:
         moved = jnp.concatenate([steering, values[structure.steering :]])
-        return ravel_pytree((_movers(structure.system(moved)), moved[structure.slices["sensor"]]))[0]
+        return ravel_pytree((_movers(structure.system(moved)), moved[structure.slices["sensor"]]))[
+            0
+        ]
 
     return rows.reshape(-1, rows.shape[-1]), jax.jacfwd(movers)(values[: structure.steering])
 
 
-def information(model: Model, method: str, steps: Step) -> np.ndarray:
-    """The Fisher information about the entries that steer the predicted readings."""
+def information(model: Model, method: str, steps: Step, about: Gaussian | None) -> np.ndarray:
+    """The Fisher information about the entries that steer the predicted readings.
+
+    `about` are marginals to linearise about, where better ones than the filter's are known.
+    """
     if method not in (*FILTERS, "mean-field"):
         method = "adf"
-    rows, chain_rule = _sensitivities((model.structure, method), model.values, steps)
+    rows, chain_rule = _sensitivities((model.structure, method), model.values, steps, about)
     with np.errstate(all="ignore"):  # the trainer checks that the result is finite
         # Squaring last keeps the result positive although the kernel matrix is ill-conditioned.
         rows = rows @ chain_rule

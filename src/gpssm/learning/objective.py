@@ -15,8 +15,8 @@ from gpssm.learning.information import information
 from gpssm.variational.families import Extras, data_term, smoothed_chain
 from gpssm.variational.free_form import anchor_at, local_shape
 
-PARTICLE_COUNTS = (64, 128, 256)
-FEWEST_EFFECTIVE = 12  # wanted at all but the hardest 2% of the steps
+PARTICLE_COUNTS = (128, 256, 512)
+FEWEST_EFFECTIVE = 16  # wanted at all but the hardest 2% of the steps
 
 
 @Program
@@ -30,10 +30,10 @@ def value_and_gradient(
         return data_term(method, systems, steps, Extras(given, local))
 
     differentiate = fused(jax.value_and_grad(term, argnums=(0, 1), has_aux=True))
-    (value, sizes), (by_systems, by_local) = differentiate(
+    (value, report), (by_systems, by_local) = differentiate(
         systems, extras.local, extras.given, steps
     )
-    return value, pull_back(by_systems)[0], by_local, sizes
+    return value, pull_back(by_systems)[0], by_local, report
 
 
 @Program
@@ -53,6 +53,7 @@ class Objective:
         self.method, self.structure, self.steps, self.rng = method, model.structure, steps, rng
         self.weight = weight
         self.readings = weight * steps.observed.sum()
+        self.longest_run = int(np.diff(np.flatnonzero(np.append(steps.start, True))).max())
         self.noisy = method == "particle"
         self.particles = PARTICLE_COUNTS[0]
         self.effective_size = float("nan")
@@ -62,9 +63,20 @@ class Objective:
             self.local = np.zeros(local_shape(len(steps.start), self.structure.states))
 
     def information(self, model: Model) -> np.ndarray:
-        return self.weight * information(model, self.method, self.steps)
+        about = None
+        if self.noisy:
+            report = self._evaluate(model.values, np.zeros((1, self.structure.size)))[3]
+            self._follow_effective_size(report.effective_size)
+            about = jax.tree.map(lambda stack: np.roll(stack[0], 1, axis=0), report.smoothed)
+        return self.weight * information(model, self.method, self.steps, about)
 
     def __call__(self, numbers: np.ndarray, offsets: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient, by_local, _ = self._evaluate(numbers, offsets)
+        if by_local is not None:
+            gradient = np.concatenate([gradient, by_local.ravel()])
+        return self.weight * float(value), self.weight * gradient
+
+    def _evaluate(self, numbers: np.ndarray, offsets: np.ndarray) -> Any:
         values, local = np.split(numbers, [self.structure.size])
         # On a CPU each core takes a draw. Mean-field's one chain needs all of them together.
         apart = on_cpu() and self.method != "mean-field"
@@ -73,14 +85,7 @@ class Objective:
         static = self.structure, self.method
         results = in_parallel(lambda job: value_and_gradient(static, values, *job), jobs)
         with np.errstate(all="ignore"):  # the trainer refuses a step that is not finite
-            value, gradient, by_local, sizes = jax.tree.map(
-                lambda *parts: sum(parts) / len(parts), *results
-            )
-        if self.noisy:
-            self._follow_effective_size(sizes)
-        if by_local is not None:
-            gradient = np.concatenate([gradient, by_local.ravel()])
-        return self.weight * float(value), self.weight * gradient
+            return jax.tree.map(lambda *parts: sum(parts) / len(parts), *results)
 
     def _extras(self, draws: int, local: np.ndarray) -> Extras:
         if self.method == "free-form":

@@ -20,6 +20,8 @@ HYPERPRIORS = {
     "initial_mean": (0.0, 1.0),
     "log_initial": (0.0, 0.7),
 }
+# A noise-free record would drive the noise to zero, and the algebra with it.
+LOG_NOISE_FLOOR, FLOOR_STIFFNESS = np.log(1e-4), 1e3
 SCALE_OF = {"weights": "log_amplitude", "linear": "log_linear_scale"}
 
 
@@ -27,6 +29,7 @@ class Prior(NamedTuple):
     centre: np.ndarray
     deviation: np.ndarray  # of the point estimates; 1 for the entries under the posterior
     scale_index: np.ndarray  # where each of the latter finds its log standard deviation
+    noise: np.ndarray
 
     @classmethod
     def of(cls, structure: Structure) -> "Prior":
@@ -38,7 +41,9 @@ class Prior(NamedTuple):
             np.repeat(positions[scale], structure.shapes[name][1])
             for name, scale in SCALE_OF.items()
         ]
-        return cls(centre, deviation, np.concatenate(scales))
+        return cls(
+            centre, deviation, np.concatenate(scales), structure.mask("log_process", "log_sensor")
+        )
 
     def precision(self, values: np.ndarray) -> np.ndarray:
         deviation = self.deviation.copy()
@@ -59,7 +64,9 @@ class Prior(NamedTuple):
         squares = apart * gradient
         value = 0.5 * squares.sum() + determined @ values[self.scale_index]
         pull = determined - squares[: len(determined)]
-        return value, gradient + np.bincount(self.scale_index, pull, len(values))
+        gradient += np.bincount(self.scale_index, pull, len(values))
+        below = np.minimum(values - LOG_NOISE_FLOOR, 0) * (self.noise & free)
+        return value + 0.5 * FLOOR_STIFFNESS * below @ below, gradient + FLOOR_STIFFNESS * below
 
     def point_penalty(self, values: np.ndarray, free: np.ndarray) -> float:
         """Minus the log prior of the free point estimates."""

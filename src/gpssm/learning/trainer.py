@@ -14,9 +14,11 @@ from gpssm.gaussian.algebra import inverse_factor
 from gpssm.learning.descent import Point, Preconditioner, noisy_descent, quasi_newton
 from gpssm.learning.objective import Objective
 from gpssm.learning.prior import Prior, divergence
+from gpssm.learning.stability import Modes
 
 EVALUATIONS = 10  # per round
 PATIENCE = 3  # rounds
+FORGETTING = 0.4  # the weight of the newest draw in the running curvature
 NOISY_RATE = 0.5
 NOISY_HALVINGS = 3
 
@@ -46,19 +48,28 @@ class Trainer:
         self._tightening, self._tighter = 0.0, True
         self._curvature = np.full(structure.size - structure.steering, 0.3 * objective.readings + 4)
         self._last_move = np.zeros_like(self._curvature)
-        self._information = np.zeros((structure.steering,) * 2)
+        self._fisher = self._information = np.zeros((structure.steering,) * 2)
+        self.best_local = objective.local
+
+    @property
+    def numbers(self) -> int:
+        """How many are learnt, the posterior's covariance included."""
+        random = int(self._free[: self.model.structure.uncertain].sum())
+        return int(self._free.sum()) + random * (random + 1) // 2 + len(self._local)
 
     def run(self, rounds: int) -> "Trainer":
         """Train until converged, for at most this many more rounds."""
         for _ in range(rounds):
             if not self.stopped:
-                with np.errstate(all="ignore"):  # whatever is not finite is refused below
-                    self._round()
+                try:
+                    with np.errstate(all="ignore"):  # whatever is not finite is refused below
+                        self._round()
+                except np.linalg.LinAlgError:
+                    self.stopped = "the curvature was lost to rounding"
         return self
 
     def _round(self) -> None:
-        self._information = self.objective.information(self.model)
-        point = self._set_spread() if np.isfinite(self._information).all() else None
+        point = self._prepare()
         if point is None or not point.finite:
             self.stopped = "the objective was no longer finite"
             return
@@ -74,16 +85,47 @@ class Trainer:
         self.model = replace(self.model, values=values)
         self._record(self._value(point))
 
-    def _loss(self, numbers: np.ndarray) -> tuple[float, np.ndarray]:
+    def _prepare(self) -> Point | None:
+        """Measure the curvature and set the spread.
+
+        Curvature is averaged over draws. At the mean alone it misses the bent directions in
+        which hidden states can be relabelled, and a straight step along those ruins the fit.
+        """
+        sampled = self.schedule.draws and not self.objective.noisy
+        if not (sampled and self.curve):
+            if not self._measure(self.model.values, 1.0):
+                return None
+            point = self._set_spread()
+            if not sampled:
+                return point
+            self._tightening, self._tighter = 0.0, True
+        offsets = self._offsets()
+        for index in [len(self.curve) + 1] if self.curve else [0, 1]:
+            self._measure(self.model.values + offsets[index % len(offsets)], FORGETTING)
+        return self._set_spread()
+
+    def _measure(self, values: np.ndarray, weight: float) -> bool:
+        fisher = self.objective.information(replace(self.model, values=values))
+        if finite := bool(np.isfinite(fisher).all()):
+            self._fisher = self._fisher + weight * (fisher - self._fisher)
+        modes = Modes.of(self.model.structure, self.model.values)
+        self._information = self._fisher + modes.precision(self.objective.longest_run, len(fisher))
+        return finite
+
+    def _offsets(self) -> np.ndarray:
+        if not self.schedule.draws:
+            return np.zeros((1, self.model.structure.size))
         seed = self.objective.rng if self.objective.noisy else self._seed
-        draws = self.schedule.draws
-        if draws:
-            offsets = self.model.offsets(draws, np.random.default_rng(seed))
-        else:
-            offsets = np.zeros((1, self.model.structure.size))
-        value, gradient = self.objective(numbers, offsets)
+        return self.model.offsets(self.schedule.draws, np.random.default_rng(seed))
+
+    def _loss(self, numbers: np.ndarray) -> tuple[float, np.ndarray]:
+        if not np.isfinite(numbers).all():
+            return np.inf, numbers
+        value, gradient = self.objective(numbers, self._offsets())
         penalty, slope = self._penalty(numbers)
-        return penalty - value, np.pad(slope, (0, len(self._local))) - gradient
+        modes = Modes.of(self.model.structure, numbers)
+        growth, pull = modes.penalty(self.objective.longest_run)
+        return penalty + growth - value, np.pad(slope + pull, (0, len(self._local))) - gradient
 
     def _penalty(self, numbers: np.ndarray) -> tuple[float, np.ndarray]:
         return self._prior.penalty(numbers[: len(self._free)], self._free, self._determined)
@@ -94,7 +136,9 @@ class Trainer:
         if not self.schedule.draws:  # what the draws would have cost, to second order
             value -= 0.5 * self._determined.sum()
         return (
-            value - divergence(self.model) - self._prior.point_penalty(self.model.values, self._free)
+            value
+            - divergence(self.model)
+            - self._prior.point_penalty(self.model.values, self._free)
         )
 
     def _set_spread(self) -> Point:
@@ -105,11 +149,11 @@ class Trainer:
         # The first search starts from nothing; later ones only track a slow drift.
         for attempt in range(1 if self.curve else 12):
             last = self._tightening
-            trial = (max(4 * last, 16.0) if self._tighter else last / 4 * (last > 1)) * 1.0
+            trial = max(4 * last, 16.0) if self._tighter or not last else last / 4 * (last > 16)
             result = self._with_tightening(trial)
             if result[0] > best[0] or not np.isfinite(best[0]):
                 best, self._tightening = result, trial
-            elif attempt >= 3 or self.curve:
+            elif attempt >= 1 or self.curve:
                 self._tighter = not self._tighter
                 break
         _, point, self.model, self._determined = best
@@ -161,6 +205,7 @@ class Trainer:
         # The best of a noisy curve is luck, so there the latest model is kept.
         if value > self.best_value or self.objective.noisy:
             self.best, self.best_value = self.model, value
+            self.best_local = self._local.reshape(self.best_local.shape)
         curve = self.curve[self._since :]
         if len(curve) <= PATIENCE:
             return

@@ -77,18 +77,18 @@ def over_draws(function: Any, systems: System, *others: Any) -> Any:
 
 
 def data_term(method: str, systems: System, steps: Step, extras: Extras) -> tuple[Array, Any]:
-    """The objective without its KL term, averaged over draws, and any effective sample sizes."""
-    sizes = None
+    """The objective without its KL term, averaged over draws, and the particles' report."""
+    report = None
     if method in FILTERS:
         values = over_draws(
             lambda system: run_filter(system, FILTERS[method], steps).log_likelihood.sum(), systems
         )
     elif method == "particle":
-        values, sizes = over_draws(
+        values, report = over_draws(
             lambda system, randomness: particle_bound(system, steps, randomness),
             systems,
             extras.given,
         )
     else:
         values = sum(over_chains(method, bound_terms, systems, steps, extras))
-    return values.mean(), sizes
+    return values.mean(), report

@@ -106,7 +106,9 @@ def optimal_chain(log_joint: LogJoint, chain: Chain, steps: Step) -> Chain:
         values, target = each(lambda *row: _target_factor(log_joint, *row), trial, steps)
         value = values.sum() + chain_entropy(trial)
         count, gain = search.iteration + 1, (value - search.value) / search.rate
-        kept = _Search(trial, value, mixed, target, jnp.minimum(1.0, 1.5 * search.rate), gain, count)
+        kept = _Search(
+            trial, value, mixed, target, jnp.minimum(1.0, 1.5 * search.rate), gain, count
+        )
         refused = search._replace(rate=0.4 * search.rate, iteration=count)
         return jax.tree.map(lambda a, b: jnp.where(value >= search.value, a, b), kept, refused)
 

@@ -1,0 +1,98 @@
+"""`fit`: from data to a trained model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpssm.data import Data
+from gpssm.errors import DataError
+from gpssm.kernels import SquaredExponential
+from gpssm.kernels.base import KernelFunction
+from gpssm.learning.options import Options
+from gpssm.learning.training import as_data, train
+from gpssm.prediction.continuation import gaps_of, is_even
+from gpssm.results import Fit
+
+
+def fit(
+    data: Data,
+    states: int | str = "auto",
+    inducing: Any = "auto",
+    method: str = "auto",
+    continuous: bool | None = None,
+    observation_noise: Any = None,
+    process_noise: Any = None,
+    known: Any = None,
+    parameters: Any = None,
+    seed: int = 0,
+    progress: bool | None = None,
+    *,
+    kernel: KernelFunction = SquaredExponential(),  # noqa: B008 (it is frozen)
+    mean: str = "linear",
+    observation_matrix: Any = None,
+    lengthscales: Any = None,
+    kernel_variance: Any = None,
+    initial_state: Any = None,
+    hold: str | Sequence[str] = (),
+    starts: int | str = "auto",
+) -> Fit:
+    """Learn a system's dynamics. Values are in the data's units; those given are held fixed.
+
+    Args:
+        data: the runs to learn from.
+        states: how many. With at least as many as outputs, the first are the noise-free outputs.
+        inducing: how many inducing points, or their places as (points, states + inputs).
+        method: "auto", "slf", "ekf", "optimal", "adf", "particle", "mean-field" or "free-form".
+        continuous: None picks continuous time when rows are unevenly spaced.
+        observation_noise: a variance, or one per output.
+        process_noise: a variance, or one per state.
+        known: the part of the dynamics that can be written down, as `known(x, u, p)` in JAX.
+        parameters: first guesses or priors for the names in `p`.
+        seed: the same seed gives the same fit.
+        progress: None shows a bar in terminals and notebooks only.
+        kernel: one from `gpssm.kernels`, or a JAX function of two scaled points.
+        mean: "linear" (learnt, with its uncertainty), "identity" or "zero".
+        observation_matrix: C, as (outputs, states).
+        lengthscales: one, or one per state and input.
+        kernel_variance: the GP's prior variance; one, or one per state.
+        initial_state: (mean, variance) of the first state of every run.
+        hold: names of further parts to leave at their starting values.
+        starts: how many starting points to race for each number of states.
+    """
+    data = as_data(data)
+    if known is not None or parameters is not None or continuous:
+        raise DataError("This version has neither continuous time nor known physics.")
+    options = Options.checked(
+        states=states,
+        inducing=inducing,
+        method=method,
+        observation_noise=observation_noise,
+        process_noise=process_noise,
+        seed=seed,
+        kernel=kernel,
+        mean=mean,
+        observation_matrix=observation_matrix,
+        lengthscales=lengthscales,
+        kernel_variance=kernel_variance,
+        initial_state=initial_state,
+        hold=hold,
+        starts=starts,
+    )
+    return Fit(train(data, options, _interval(data, continuous), progress))
+
+
+def _interval(data: Data, continuous: bool | None) -> float | None:
+    gaps = gaps_of(data)
+    if not len(gaps):
+        return None
+    interval = float(np.median(gaps))
+    if is_even(gaps, interval).all():
+        return interval
+    if continuous is None:
+        raise DataError(
+            f"Column {data.columns.time!r} is unevenly spaced (gaps from {gaps.min():g} to "
+            f"{gaps.max():g}), and this version has no continuous time. Add rows with blank "
+            "readings to even it, or pass continuous=False to treat each row as one step."
+        )
+    return None

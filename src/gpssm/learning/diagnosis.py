@@ -1,0 +1,53 @@
+"""The bound by named term and equation 4, for a trained model."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from gpssm.compiling import Program, fused, in_parallel
+from gpssm.dynamics.member import Member
+from gpssm.dynamics.structure import Structure
+from gpssm.gaussian.algebra import Array
+from gpssm.inference.system import Step
+from gpssm.learning.prior import divergence
+from gpssm.variational.bound import NoiseSplit, bound_terms, noise_split
+from gpssm.variational.families import Extras, over_chains
+
+DRAWS = 8
+
+
+class Diagnosis(NamedTuple):
+    bound: dict[str, float]  # in scaled units; the terms sum to the bound
+    split: NoiseSplit
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """Each part's share of equation 4, averaged over the states."""
+        total = np.diag(sum(self.split))
+        return {
+            name: float((np.diag(part) / total).mean())
+            for name, part in self.split._asdict().items()
+        }
+
+
+@Program
+def _diagnose(static: tuple[Structure, str], draws: Array, steps: Step, extras: Extras) -> Any:
+    structure, method = static
+
+    def both(*arguments: Any) -> Any:
+        return bound_terms(*arguments), noise_split(*arguments)
+
+    run = fused(lambda *arguments: over_chains(method, both, *arguments))
+    return run(jax.vmap(structure.system)(draws), steps, extras)
+
+
+def diagnose(member: Member, steps: Step) -> Diagnosis:
+    model = member.model
+    draws = model.draws(DRAWS, np.random.default_rng(0))
+    groups = np.split(draws, 1 if member.method == "mean-field" else DRAWS)
+    static, extras = (model.structure, member.method), member.extras or Extras()
+    results = in_parallel(lambda group: _diagnose(static, group, steps, extras), groups)
+    terms, split = jax.tree.map(lambda *parts: np.concatenate(parts).mean(0), *results)
+    bound = {name: float(value) for name, value in terms._asdict().items()}
+    return Diagnosis({**bound, "kl": -float(divergence(model))}, split)

@@ -1,0 +1,69 @@
+"""Moving and adding inducing points without changing what a model has learnt."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from gpssm.compiling import Program
+from gpssm.dynamics.model import Model
+from gpssm.dynamics.structure import Structure
+from gpssm.gaussian.algebra import Array, whitener
+from gpssm.inference.packing import rounded
+from gpssm.inference.system import Step
+from gpssm.learning.subspace import ridge
+from gpssm.prediction.estimation import estimate_states
+
+MOST_POINTS = 2048
+
+
+def visited_points(model: Model, steps: Step, rows: int) -> np.ndarray:
+    """The filtered states beside the inputs that acted on them."""
+    states = estimate_states(model.structure, "adf", model.values[None], steps).mean[0]
+    acting = np.where(np.roll(steps.start, -1)[:, None], steps.input, np.roll(steps.input, -1, 0))
+    return np.hstack([states, acting])[:rows]
+
+
+@Program
+def _features(structure: Structure, values: Array, points: Array) -> Any:
+    blocks = structure.unpack(values)
+    shrink = jnp.exp(-blocks["log_lengthscale"])
+    inducing = blocks["inducing"] * shrink
+    return (
+        structure.gram(points * shrink, inducing) @ whitener(structure.gram(inducing, inducing)).T
+    )
+
+
+def covering(model: Model, points: np.ndarray, count: int) -> Model:
+    """The same mean function on `count` inducing points, spread to cover `points`.
+
+    Points are added where the data are furthest from any; then, down to `count`, the one
+    nearest to another is dropped. So a model whose points cover the data keeps them.
+    """
+    points = points[
+        np.linspace(0, len(points) - 1, rounded(min(len(points), MOST_POINTS)), dtype=int)
+    ]
+    shrink = np.exp(-model["log_lengthscale"])
+
+    def distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return (((left[:, None] - right) * shrink) ** 2).sum(-1)
+
+    inducing = model["inducing"]
+    while len(inducing) < count + count // 4:
+        gaps = distances(points, inducing).min(1)
+        if len(inducing) >= count and gaps.max() < 1:
+            break
+        inducing = np.vstack([inducing, points[gaps.argmax()]])
+    while len(inducing) > count:
+        crowding = distances(inducing, inducing) + np.diag(np.full(len(inducing), np.inf))
+        inducing = np.delete(inducing, crowding.min(1).argmin(), axis=0)
+    if np.array_equal(inducing, model["inducing"]):
+        return model
+
+    blocks = {**model.structure.unpack(model.values), "inducing": inducing, "weights": 0.0}
+    moved = Model.blank(replace(model.structure, inducing=count)).changed(**blocks)
+    targets = _features(model.structure, model.values, points) @ model["weights"].T
+    return moved.changed(
+        weights=ridge(_features(moved.structure, moved.values, points), targets, 1e-8)
+    )

@@ -1,0 +1,27 @@
+"""A progress bar over the stages of a fit."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from gpssm.compiling import in_parallel
+
+
+class Progress:
+    def __init__(self, show: bool | None) -> None:
+        self.show = (sys.stderr.isatty() or "ipykernel" in sys.modules) if show is None else show
+
+    def map(self, stage: str, function: Callable[..., Any], items: Sequence[Any]) -> list[Any]:
+        """`in_parallel`, with a bar that is cleared afterwards."""
+        with tqdm(
+            desc=stage, total=len(items), unit="model", leave=False, disable=not self.show
+        ) as bar:
+
+            def counted(item: Any) -> Any:
+                result = function(item)
+                bar.update()
+                return result
+
+            return in_parallel(counted, items)

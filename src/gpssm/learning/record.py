@@ -1,0 +1,48 @@
+"""All that a fit knows: what is saved, and what `Fit` is a view of."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from gpssm.data import Columns
+from gpssm.dynamics.member import Member
+from gpssm.dynamics.units import Units
+from gpssm.learning.options import Options
+
+
+@dataclass(frozen=True)
+class Account:
+    """How the fit came about, in plain values and in the user's units."""
+
+    rows: int
+    runs: int
+    seconds: float
+    candidates: list[dict[str, Any]]  # with their scores on held-out rows, best first
+    reasons: list[str]
+    warnings: list[str]
+    bound: dict[str, float]
+    noise_split: dict[str, list[list[float]]]
+    noise_shares: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Record:
+    members: list[Member]  # the leading one first
+    baseline: Member
+    units: Units
+    columns: Columns
+    options: Options
+    interval: float | None  # between rows, where the training data had even times
+    account: Account
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        count, outputs = self.members[0].model.structure.states, self.columns.outputs
+        named = outputs if count >= len(outputs) and self.units.observation_matrix is None else ()
+        return (*named, *(f"state_{index + 1}" for index in range(len(named), count)))
+
+    @property
+    def headline(self) -> str:
+        lead = self.members[0].description
+        inputs = f" from {', '.join(self.columns.inputs)}" if self.columns.inputs else ""
+        states = f"{lead['states']} state{'s' * (lead['states'] > 1)}"
+        return f"{', '.join(self.columns.outputs)}{inputs}; {states}; method {lead['method']}"

@@ -1,0 +1,95 @@
+"""From the user's `Data` to a `Record`, afresh or from an earlier one."""
+
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from gpssm.data import Data
+from gpssm.dynamics.units import Units
+from gpssm.errors import DataError, GPSSMWarning
+from gpssm.inference.packing import pack
+from gpssm.learning.diagnosis import diagnose
+from gpssm.learning.options import Options
+from gpssm.learning.progress import Progress
+from gpssm.learning.record import Account, Record
+from gpssm.learning.screening import (
+    check_trainable,
+    constant_columns,
+    in_fixed_order,
+    without_wild_readings,
+)
+from gpssm.learning.selection import Outcome, Search
+from gpssm.learning.task import Task, on_grid
+
+
+def as_data(data: Any, name: str = "data") -> Data:
+    if not isinstance(data, Data):
+        raise DataError(
+            f"{name} must be a gpssm.Data, not {type(data).__name__}. Make one with "
+            "gpssm.read(path, outputs=...), Data(table, outputs=...) or Data.from_arrays(y, u)."
+        )
+    return data
+
+
+def train(data: Data, options: Options, interval: float | None, progress: bool | None) -> Record:
+    return _record(data, options, None, interval, progress, Search.learn)
+
+
+def retrain(old: Record, data: Data, hold: tuple[str, ...], progress: bool | None) -> Record:
+    def resume(search: Search) -> Outcome:
+        members, baseline = search.resume(old.members, old.baseline)
+        return Outcome(members, baseline, old.account.candidates, old.account.reasons)
+
+    options = replace(old.options, hold=(*old.options.hold, *hold))
+    record = _record(data, options, old.units, old.interval, progress, resume)
+    return replace(record, options=old.options, columns=old.columns)
+
+
+def _record(
+    data: Data,
+    options: Options,
+    units: Units | None,
+    interval: float | None,
+    progress: bool | None,
+    learn: Callable[[Search], Outcome],
+) -> Record:
+    began = time.perf_counter()
+    check_trainable(data)
+    data, notes = without_wild_readings(data)
+    notes += constant_columns(data)
+    for note in notes:
+        warnings.warn(note, GPSSMWarning, stacklevel=4)
+    data = in_fixed_order(data)
+    units = units or Units.of(data, options.observation_matrix)
+    runs = [units.steps(run) for run in data.runs]
+    runs = [run._replace(reading=on_grid(run.reading), input=on_grid(run.input)) for run in runs]
+
+    # Each core already has a model of its own, and BLAS threads would only fight over them.
+    with threadpool_limits(1, "blas"):
+        outcome = learn(Search(Task(options, units), runs, Progress(progress)))
+        lead = outcome.members[0]
+        diagnosis = diagnose(lead, pack(runs))
+
+    scale = units.states(lead.model.structure.states)
+    change_of_units = float((~np.isnan(data.y)).sum(0) @ np.log(units.outputs.size))
+    account = Account(
+        rows=len(data),
+        runs=len(data.runs),
+        seconds=time.perf_counter() - began,
+        candidates=outcome.candidates,
+        reasons=outcome.reasons,
+        warnings=notes,
+        bound={**diagnosis.bound, "readings": diagnosis.bound["readings"] - change_of_units},
+        noise_split={
+            name: scale.restored_cov(part).tolist()
+            for name, part in diagnosis.split._asdict().items()
+        },
+        noise_shares=diagnosis.shares,
+    )
+    members = [replace(member, extras=None) for member in outcome.members]
+    return Record(members, outcome.baseline, units, data.columns, options, interval, account)

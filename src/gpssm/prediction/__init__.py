@@ -1,0 +1,1 @@
+"""What a trained model says: states, forecasts and their scores."""

@@ -1,0 +1,63 @@
+"""Forecasts from chosen rows of some runs, mixed over members, in scaled units."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from gpssm.dynamics.member import Member
+from gpssm.errors import FitError
+from gpssm.inference.packing import cut, pack
+from gpssm.inference.system import Step
+from gpssm.prediction.estimation import estimate_states
+from gpssm.prediction.mixture import Mixture
+from gpssm.prediction.simulation import Predicted, simulate
+
+
+class Window(NamedTuple):
+    """From the state filtered at row `origin` of a run, the next `length` rows."""
+
+    run: int
+    origin: int
+    length: int
+
+
+class Forecaster:
+    """Filters the histories once per draw; then forecasts from any of their rows."""
+
+    def __init__(
+        self, members: Sequence[Member], histories: Sequence[Step], paths: int, seed: int
+    ) -> None:
+        self._seed = seed
+        self._firsts = np.cumsum([0] + [len(run.start) for run in histories])
+        rng, steps = np.random.default_rng(seed), pack(histories)
+        self._parts = []
+        pairs = np.array_split(range(paths // 2), len(members))
+        for member, share in zip(members, pairs, strict=True):
+            if len(share):
+                draws = member.model.draws(2 * len(share), rng)
+                states = estimate_states(
+                    member.model.structure, member.method, draws, steps, "origin"
+                )
+                self._parts.append((member.model, draws, states))
+
+    def predict(self, runs: Sequence[Step], windows: Sequence[Window]) -> Predicted:
+        """The windows' rows, stacked. `runs` extend the histories; their readings are not used."""
+        parts = [cut(runs[run], origin, origin + length + 1) for run, origin, length in windows]
+        steps = pack(parts)
+        rows = [self._firsts[run] + origin for run, origin, _ in windows]
+        rng, predicted = np.random.default_rng(self._seed + 1), []
+        for model, draws, states in self._parts:
+            origins = jax.tree.map(lambda stack: stack[:, rows], states)
+            predicted.append(simulate(model, draws, origins, steps, rng))
+        return jax.tree.map(lambda *stacks: np.concatenate(stacks)[:, ~steps.start], *predicted)
+
+
+def as_mixture(predicted: Predicted) -> Mixture:
+    if not all(np.isfinite(stack).all() for stack in predicted):
+        raise FitError(
+            "The forecast overflowed. Check that the history and the inputs are in the units "
+            "of the training data."
+        )
+    return Mixture.of(*predicted)

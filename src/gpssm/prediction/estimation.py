@@ -1,0 +1,71 @@
+"""Filtered and smoothed states for each of some draws of the dynamics, in scaled units."""
+
+from typing import Any, Literal
+
+import jax
+import numpy as np
+
+from gpssm.compiling import Program, fused, in_parallel
+from gpssm.dynamics.structure import Structure
+from gpssm.gaussian.algebra import Array
+from gpssm.gaussian.distributions import Gaussian
+from gpssm.inference.filtering import run_filter
+from gpssm.inference.linearisers import moment_matched
+from gpssm.inference.particles import (
+    Randomness,
+    draw_randomness,
+    run_particle_filter,
+    run_particle_smoother,
+)
+from gpssm.inference.system import Step, System
+from gpssm.variational.families import smoothed_chain
+
+PARTICLES = 256
+
+
+Kind = Literal["filtered", "smoothed", "origin"]  # an origin is where a forecast starts
+
+
+@Program
+def _states(
+    static: tuple[Structure, str, Kind], values: Array, steps: Step, randomness: Randomness | None
+) -> Any:
+    structure, method, kind = static
+
+    def estimate(system: System, steps: Step, randomness: Randomness | None) -> Gaussian:
+        if randomness is None:
+            if kind == "smoothed":
+                return smoothed_chain(method, system, steps).after
+            return run_filter(system, moment_matched, steps).state
+        generations = run_particle_filter(system, steps, randomness, kind == "smoothed")
+        if kind == "smoothed":
+            return run_particle_smoother(system, steps, randomness, generations).state
+        if kind == "filtered":
+            return generations.state
+        # One particle per path keeps a posterior with several modes as it is.
+        chosen = (randomness.uniform[:, 1] * PARTICLES).astype(int)
+        particle = generations.children[np.arange(len(chosen)), chosen]
+        return Gaussian(particle, 0.0 * generations.state.cov)
+
+    return fused(estimate)(structure.system(values), steps, randomness)
+
+
+def estimate_states(
+    structure: Structure, method: str, draws: np.ndarray, steps: Step, kind: Kind = "filtered"
+) -> Gaussian:
+    """Stacked as (draws, steps).
+
+    Every Gaussian method filters by moment matching: the SLF's own covariances leave out what
+    its line cannot explain, which is sound inside the bound and overconfident outside it.
+    """
+    if method != "particle" and kind != "smoothed":
+        method, kind = "adf", "filtered"  # one program serves them all
+
+    def one(index: int) -> Gaussian:
+        randomness = None
+        if method == "particle":
+            shape = len(steps.start), PARTICLES, structure.states
+            randomness = draw_randomness(np.random.default_rng(index), *shape)
+        return _states((structure, method, kind), draws[index], steps, randomness)
+
+    return jax.tree.map(lambda *parts: np.stack(parts), *in_parallel(one, range(len(draws))))

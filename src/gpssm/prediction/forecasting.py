@@ -1,0 +1,148 @@
+"""Forecasts and scores for the user's `Data`, in the user's units."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gpssm.data import Columns, Data, Run, float_times
+from gpssm.dynamics.member import Member
+from gpssm.dynamics.units import Units
+from gpssm.errors import DataError, GPSSMWarning
+from gpssm.inference.packing import lead_in
+from gpssm.prediction.ahead import Forecaster, Window, as_mixture
+from gpssm.prediction.continuation import blank_future, check_spacing, joined, paired, steps_to
+from gpssm.prediction.evaluation import Evaluation, evaluate
+from gpssm.prediction.forecast import Forecast
+from gpssm.prediction.mixture import Mixture
+from gpssm.prediction.states import States
+
+LONGEST_HISTORY = 2000  # rows before the last reading; every path filters them
+LONGEST_PARTICLE_HISTORY = 60
+MOST_FORECAST_CELLS = 2e8
+RANGE_SLACK = 0.05  # of the training range's width
+
+
+@dataclass(frozen=True)
+class Predictor:
+    members: Sequence[Member]
+    units: Units
+    columns: Columns
+    interval: float | None  # between rows, where the training data had even times
+
+    def checked(self, data: Data) -> Data:
+        data = data.aligned(self.columns)
+        check_spacing(data, self.interval)
+        return data
+
+    def forecast(self, history: Data, future: Data, paths: int, seed: int) -> Forecast:
+        history, future = self.checked(history), self.checked(future)
+        self._check_size(len(future), paths)
+        self._warn_of_extrapolation(future)
+        pasts, runs = self._joined(history, future)
+        forecaster = Forecaster(self.members, [self.units.steps(run) for run in pasts], paths, seed)
+        windows = [
+            Window(index, len(past) - 1, len(run) - len(past))
+            for index, (past, run) in enumerate(zip(pasts, runs, strict=True))
+        ]
+        scaled = as_mixture(forecaster.predict([self.units.steps(run) for run in runs], windows))
+        scale = self.units.outputs
+        centres, samples = scale.restored(scaled.centres), scale.restored(scaled.samples)
+        return Forecast(Mixture(centres, scale.size * scaled.deviations, samples), history, future)
+
+    def forecast_blank(
+        self, history: Data, steps: int | None, times: Any, paths: int, seed: int
+    ) -> Forecast:
+        if self.columns.inputs:
+            raise DataError(
+                f"The model has inputs ({', '.join(self.columns.inputs)}), so a forecast needs "
+                "their coming values. Give them as a future, instead of steps or times."
+            )
+        history = self.checked(history)
+        counts = None if steps else steps_to(history, times, self.interval)
+        longest = steps if counts is None else int(counts.max())
+        assert longest is not None
+        self._check_size(longest * len(history.runs), paths)
+        whole = self.forecast(history, blank_future(history, longest, self.interval), paths, seed)
+        if counts is None:
+            return whole
+        rows = (counts - 1 + longest * np.arange(len(counts))[:, None]).ravel()
+        mixture = Mixture(*(stack[:, rows] for stack in whole.mixture))
+        return Forecast(mixture, history, _rows_of(whole.future, list(counts - 1)))
+
+    def evaluate(
+        self, data: Data, history: Data | None, horizons: Sequence[int], baseline: Member
+    ) -> Evaluation:
+        data = self.checked(data)
+        if history is None:
+            steps = [self.units.steps(run) for run in data.runs]
+            known = [lead_in(run) for run in steps]
+        else:
+            pasts, runs = self._joined(self.checked(history), data)
+            steps, known = [self.units.steps(run) for run in runs], [len(past) for past in pasts]
+        if not any(run.observed[first:].any() for run, first in zip(steps, known, strict=True)):
+            raise DataError("There are no readings to score. Give data with the outputs filled in.")
+        notes = self._warn_of_extrapolation(data)
+        models = {"gpssm": self.members, "linear": [baseline]}
+        tables = evaluate(models, steps, known, horizons, self.units.outputs, self.columns.outputs)
+        return Evaluation(*tables, notes)
+
+    def at_times(self, states: States, times: Any) -> States:
+        """The rows of each run that fall at `times`."""
+        wanted, picks = np.atleast_1d(float_times(times)), []
+        for run in states.data.runs:
+            if run.times is None:
+                raise DataError("times= needs data with a time column.")
+            slack = 0.2 * (self.interval or 0.0)
+            picks.append(np.minimum(np.searchsorted(run.times, wanted - slack), len(run) - 1))
+            if (missed := np.abs(run.times[picks[-1]] - wanted) > slack).any():
+                raise DataError(
+                    f"A discrete-time model has states only at its rows, and no row is at time "
+                    f"{wanted[missed][0]:g}. Add a row there, with blank readings."
+                )
+        firsts = np.cumsum([0, *map(len, states.data.runs)])
+        rows = np.concatenate([first + pick for first, pick in zip(firsts, picks, strict=False)])
+        data = _rows_of(states.data, picks)
+        return replace(states, mean=states.mean[rows], cov=states.cov[rows], data=data)
+
+    def _joined(self, history: Data, future: Data) -> tuple[list[Run], list[Run]]:
+        particles = any(member.method == "particle" for member in self.members)
+        longest = LONGEST_PARTICLE_HISTORY if particles else LONGEST_HISTORY
+        pasts = []
+        for run in paired(history, future):
+            last = np.flatnonzero(~np.isnan(run.outputs).all(1)).max(initial=0)
+            pasts.append(run[max(0, last - longest) :])
+        pairs = zip(pasts, future.runs, strict=True)
+        return pasts, [joined(*pair, self.columns.inputs, self.interval) for pair in pairs]
+
+    def _check_size(self, rows: int, paths: int) -> None:
+        if rows * paths * len(self.columns.outputs) > MOST_FORECAST_CELLS:
+            raise DataError(
+                f"{paths} paths of {rows} rows pass the limit of {MOST_FORECAST_CELLS:.0e} "
+                "numbers in one forecast. Ask for fewer paths or rows."
+            )
+
+    def _warn_of_extrapolation(self, data: Data) -> tuple[str, ...]:
+        model = self.members[0].model
+        lows, highs = self.units.inputs.restored(model.visited[:, model.structure.states :])
+        acting = np.concatenate([run.inputs[:-1] for run in data.runs])
+        notes = []
+        for name, column, low, high, size in zip(
+            self.columns.inputs, acting.T, lows, highs, self.units.inputs.size, strict=True
+        ):
+            slack = RANGE_SLACK * (high - low) + 1e-5 * size
+            if count := int(((column < low - slack) | (column > high + slack)).sum()):
+                notes.append(
+                    f"Input {name!r} leaves its training range ({low:.4g} to {high:.4g}) in "
+                    f"{count} rows, where the forecast is an extrapolation."
+                )
+                warnings.warn(notes[-1], GPSSMWarning, stacklevel=4)
+        return tuple(notes)
+
+
+def _rows_of(data: Data, picks: Sequence[Any]) -> Data:
+    return Data.from_runs(
+        [run[pick] for run, pick in zip(data.runs, picks, strict=True)], data.columns
+    )

@@ -1,0 +1,91 @@
+"""An online filter, one row at a time."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from gpssm.compiling import Program, each, fused
+from gpssm.dynamics.member import Member
+from gpssm.dynamics.structure import Structure
+from gpssm.dynamics.units import Units
+from gpssm.errors import DataError, FitError
+from gpssm.gaussian.algebra import Array
+from gpssm.gaussian.distributions import Gaussian, mixture_moments
+from gpssm.inference.filtering import filter_step
+from gpssm.inference.linearisers import moment_matched
+from gpssm.inference.packing import steps_of
+from gpssm.inference.particles import Randomness, draw_randomness, particle_step
+from gpssm.inference.system import Step, System
+from gpssm.prediction.estimation import PARTICLES
+
+
+@Program
+def _systems(structure: Structure, draws: Array) -> System:
+    return jax.vmap(structure.system)(draws)
+
+
+@Program
+def _update(_: None, systems: System, beliefs: Any, step: Step, randomness: Any) -> Any:
+    def advance(system: System, belief: Any, noise: Randomness | None, step: Step) -> Any:
+        if noise is None:
+            state = filter_step(system, moment_matched, belief, step, None).state
+            return state, state
+        generation = particle_step(system, belief, step, noise, variational=False)
+        return generation.children, generation.state
+
+    def all_draws(systems: System, beliefs: Any, step: Step, randomness: Any) -> Any:
+        beliefs, states = each(lambda *own: advance(*own, step), systems, beliefs, randomness)
+        return beliefs, mixture_moments(states)
+
+    return fused(all_draws)(systems, beliefs, step, randomness)
+
+
+class Observer:
+    """Gives what `Fit.filter` gives; for a particle model, up to its sampling noise."""
+
+    def __init__(self, member: Member, units: Units, draws: np.ndarray) -> None:
+        self._structure, self._units, self._draws = member.model.structure, units, len(draws)
+        self._particles = member.method == "particle"
+        self._scale = units.states(self._structure.states)
+        self._systems = _systems(self._structure, draws)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget everything, as at the start of a new run."""
+        size = self._structure.states
+        self._rng = np.random.default_rng(0)
+        self._input: np.ndarray | None = None
+        self._beliefs: Any = np.zeros((self._draws, PARTICLES, size))
+        if not self._particles:
+            covs = np.tile(np.eye(size), (self._draws, 1, 1))
+            self._beliefs = Gaussian(np.zeros((self._draws, size)), covs)
+
+    def update(self, y: Any, u: Any = None) -> Gaussian:
+        """Take one row, and return its filtered `.mean` and `.cov`.
+
+        NaN or None in `y` is a missing reading. `u` acts on the next row.
+        """
+        structure = self._structure
+        y = _row("y", [None] * structure.outputs if y is None else y, structure.outputs)
+        u = _row("u", [] if u is None else u, structure.inputs)
+        if np.isinf(y).any() or not np.isfinite(u).all():
+            raise DataError(f"y may not be infinite, nor u blank or infinite: y={y}, u={u}.")
+        y, u = self._units.outputs.scaled(y), self._units.inputs.scaled(u)
+        inputs = np.array([u] if self._input is None else [self._input, u])
+        step = Step(*(column[-1] for column in steps_of(np.array([y] * len(inputs)), inputs)))
+        noise = None
+        if self._particles:
+            noise = draw_randomness(self._rng, self._draws, PARTICLES, structure.states)
+        beliefs, state = _update(None, self._systems, self._beliefs, step, noise)
+        if not np.isfinite(state.cov).all():
+            raise FitError("The filter overflowed, and the row was not taken. Check its units.")
+        self._beliefs, self._input = beliefs, u
+        return self._scale.restored_gaussian(state)
+
+
+def _row(name: str, values: Any, size: int) -> np.ndarray:
+    try:
+        return np.array(values, float).reshape(size)
+    except (TypeError, ValueError):
+        raise DataError(f"{name} must hold {size} number(s), not {values!r}.") from None

@@ -1,0 +1,101 @@
+"""Sample paths: each has its own draw of the dynamics, and its own noise."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gpssm.compiling import Program, each, fused, in_parallel
+from gpssm.dynamics.model import Model
+from gpssm.dynamics.structure import Structure
+from gpssm.gaussian.algebra import Array, cholesky, diagonal_matrix, matmul, matvec
+from gpssm.gaussian.distributions import Gaussian
+from gpssm.inference.system import Step, System
+
+PATHS_PER_CALL = 8
+MARGIN = 1.0  # widths of the training range, on each side of it
+
+
+class Leash(NamedTuple):
+    """Far outside the training states, the linear part is replaced by a stable one.
+
+    A draw of A that is slightly unstable can explain the data and still overflow in a long
+    simulation. A stable draw is left exactly as it is.
+    """
+
+    low: Array
+    high: Array
+    correction: Array
+
+
+class Predicted(NamedTuple):
+    """The Gaussian of each row's readings, given the path up to the row before."""
+
+    mean: Array
+    variance: Array
+    sample: Array
+
+
+def _leashes(model: Model, draws: np.ndarray) -> Leash:
+    states = model.structure.states
+    slopes = np.stack([model.structure.unpack(draw)["linear"][:, :states] for draw in draws])
+    slopes += np.eye(states)
+    radii = np.maximum(np.abs(np.linalg.eigvals(slopes)).max(1), 1.0)
+    low, high = model.visited[:, :states]
+    bounds = np.array([low - MARGIN * (high - low), high + MARGIN * (high - low)])
+    return Leash(
+        *np.repeat(bounds[:, None], len(draws), 1), slopes * (radii**-2 - 1)[:, None, None]
+    )
+
+
+def _path(system: System, leash: Leash, origins: Gaussian, normal: Array, steps: Step) -> Predicted:
+    size, sensor = len(leash.low), system.sensor
+
+    def advance(state: Array, row: tuple[Gaussian, Array, Step]) -> tuple[Array, Predicted]:
+        origin, noise, step = row
+        mean, variance = system.transition.moments(state, step)
+        mean += matvec(leash.correction, state - jnp.clip(state, leash.low, leash.high))
+        cov = system.transition.noise(step) + diagonal_matrix(variance)
+        mean = jnp.where(step.start, origin.mean, mean)
+        cov = jnp.where(step.start, origin.cov, cov)
+        state = mean + matvec(cholesky(cov), noise[:size])
+        own = (sensor.cov * np.eye(len(sensor.cov))).sum(0)
+        spread = (matmul(sensor.slope, cov) * sensor.slope).sum(1) + own
+        sample = sensor.at(state) + jnp.sqrt(own) * noise[size:]
+        return state, Predicted(sensor.at(mean), spread, sample)
+
+    return jax.lax.scan(advance, jnp.zeros(size), (origins, normal, steps))[1]
+
+
+@Program
+def _paths(structure: Structure, draws: Array, per_path: Any, steps: Step) -> Predicted:
+    def paths(systems: System, per_path: Any, steps: Step) -> Predicted:
+        return each(lambda system, own: _path(system, *own, steps), systems, per_path)
+
+    return fused(paths)(jax.vmap(structure.system)(draws), per_path, steps)
+
+
+def simulate(
+    model: Model, draws: np.ndarray, origins: Gaussian, steps: Step, rng: np.random.Generator
+) -> Predicted:
+    """Stacked as (paths, steps). `origins` is (paths, runs): the state in each run's first row."""
+    structure, rows = model.structure, len(steps.start)
+    run_of_row = np.minimum(np.cumsum(steps.start) - 1, origins.mean.shape[1] - 1)
+    leashes = _leashes(model, draws)
+
+    def some(job: tuple[int, np.random.Generator]) -> Predicted:
+        first, own = job
+        chosen = np.arange(first, first + PATHS_PER_CALL) % len(draws)
+        # Opposite noise for opposite draws cancels most of the sampling error in the mean.
+        half = own.standard_normal(
+            (PATHS_PER_CALL // 2, rows, structure.states + structure.outputs)
+        )
+        normal = np.stack([half, -half], axis=1).reshape(PATHS_PER_CALL, *half.shape[1:])
+        starts = jax.tree.map(lambda stack: stack[chosen][:, run_of_row], origins)
+        per_path = jax.tree.map(lambda stack: stack[chosen], leashes), starts, normal
+        return _paths(structure, draws[chosen], per_path, steps)
+
+    firsts = range(0, len(draws), PATHS_PER_CALL)
+    parts = in_parallel(some, zip(firsts, rng.spawn(len(firsts)), strict=True))
+    return jax.tree.map(lambda *stacks: np.concatenate(stacks)[: len(draws)], *parts)

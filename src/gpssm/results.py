@@ -1,0 +1,213 @@
+"""`Fit`: a trained model, and all that can be asked of it."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from gpssm.archive import read_archive, write_archive
+from gpssm.data import Data
+from gpssm.dynamics.units import Scale
+from gpssm.errors import DataError, FitError
+from gpssm.gaussian.distributions import Gaussian, mixture_moments
+from gpssm.inference.packing import pack
+from gpssm.kernels.base import KernelFunction
+from gpssm.learning.options import held_names, numbers, whole_number
+from gpssm.learning.record import Record
+from gpssm.learning.training import as_data, retrain
+from gpssm.prediction.estimation import Kind, estimate_states
+from gpssm.prediction.evaluation import Evaluation
+from gpssm.prediction.forecast import Forecast
+from gpssm.prediction.forecasting import Predictor
+from gpssm.prediction.observer import Observer
+from gpssm.prediction.states import States
+from gpssm.prediction.transition import TransitionPosterior, transition_posterior
+from gpssm.summary import summarise
+
+STATE_DRAWS = 16
+
+
+class Fit:
+    """Made by `gpssm.fit` and `gpssm.load`. Numbers go in and out in the user's units.
+
+    `forecast` and `evaluate` mix all the models that were kept; other calls use the leading one.
+    """
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self._lead = record.members[0]
+        self._model = self._lead.model
+        self._predictor = Predictor(record.members, record.units, record.columns, record.interval)
+
+    @property
+    def method(self) -> str:
+        return self._lead.method
+
+    @property
+    def states(self) -> int:
+        return self._model.structure.states
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        return self.record.state_names
+
+    @property
+    def inducing_points(self) -> np.ndarray:
+        """(points, states + inputs)."""
+        return self._variables.restored(self._model["inducing"])
+
+    @property
+    def lengthscales(self) -> np.ndarray:
+        """One per state and input."""
+        learnt = np.exp(self._model["log_lengthscale"]) * self._variables.size
+        return self._as_given("lengthscales", learnt)
+
+    @property
+    def process_noise(self) -> np.ndarray:
+        """Q."""
+        learnt = self._scale.restored_cov(self._model.process_noise)
+        if self.record.options.process_noise is None:
+            return learnt
+        return np.diag(self._as_given("process_noise", np.diag(learnt)))
+
+    @property
+    def observation_noise(self) -> np.ndarray:
+        """R."""
+        learnt = (np.exp(self._model["log_sensor"]) * self.record.units.outputs.size) ** 2
+        return np.diag(self._as_given("observation_noise", learnt))
+
+    @property
+    def observation_matrix(self) -> np.ndarray:
+        """C."""
+        sizes = self.record.units.outputs.size[:, None] / self._scale.size
+        return self._as_given("observation_matrix", self._model["sensor"][:, :-1] * sizes)
+
+    @property
+    def bound(self) -> dict[str, float]:
+        """The terms of the lower bound on the log evidence of the training data."""
+        return dict(self.record.account.bound)
+
+    @property
+    def noise_split(self) -> dict[str, np.ndarray]:
+        """The parts of the Q that maximises the bound (the poster's equation 4)."""
+        return {name: np.array(part) for name, part in self.record.account.noise_split.items()}
+
+    def summary(self) -> str:
+        return summarise(self.record, self.process_noise, self.observation_noise)
+
+    def forecast(
+        self,
+        history: Data,
+        future: Data | None = None,
+        *,
+        steps: int | None = None,
+        times: Any = None,
+        paths: int = 200,
+        seed: int = 0,
+    ) -> Forecast:
+        """Filter through `history`, then simulate at the inputs of `future`.
+
+        The future's outputs are never read. Without inputs, `steps` or `times` can replace it.
+        """
+        paths, seed = whole_number("paths", paths, 8), whole_number("seed", seed, 0)
+        history = as_data(history, "history")
+        if sum(given is not None for given in (future, steps, times)) != 1:
+            raise DataError("Say what to forecast with exactly one of future, steps and times.")
+        if future is not None:
+            return self._predictor.forecast(history, as_data(future, "future"), paths, seed)
+        steps = None if steps is None else whole_number("steps", steps, 1)
+        return self._predictor.forecast_blank(history, steps, times, paths, seed)
+
+    def evaluate(
+        self, data: Data, history: Data | None = None, horizons: Sequence[int] = (1, 5, 20)
+    ) -> Evaluation:
+        """Score forecasts of `data` at each horizon and in free simulation, beside a linear model.
+
+        Without a `history`, the first rows of each run serve as one and are not scored.
+        """
+        horizons = [whole_number("Each horizon", steps, 1) for steps in np.atleast_1d(horizons)]
+        history = None if history is None else as_data(history, "history")
+        return self._predictor.evaluate(as_data(data), history, horizons, self.record.baseline)
+
+    def transition(self, x: Any, u: Any = None) -> TransitionPosterior:
+        """The posterior of f at each row of `x`, without process noise."""
+        x = _points("x", x, self.states)
+        inputs = len(self.record.columns.inputs)
+        if u is None and inputs:
+            raise DataError(
+                f"The model has inputs ({', '.join(self.record.columns.inputs)}). Give u."
+            )
+        u = _points("u", u, inputs) if u is not None else np.zeros((1, 0))
+        if len(u) not in (1, len(x)):
+            raise DataError(f"u needs one row, or one per row of x ({len(x)}), not {len(u)}.")
+        points = self._variables.scaled(np.hstack([x, np.broadcast_to(u, (len(x), inputs))]))
+        mean, cov = transition_posterior(self._model, points)
+        return TransitionPosterior(self._scale.restored(mean), self._scale.restored_cov(cov))
+
+    def filter(self, data: Data) -> States:
+        """Each row's state, given the readings up to and including that row."""
+        return self._estimate(data, "filtered")
+
+    def smooth(self, data: Data, times: Any = None) -> States:
+        """Each row's state, given the whole of its run; or only the states at `times`."""
+        states = self._estimate(data, "smoothed")
+        return states if times is None else self._predictor.at_times(states, times)
+
+    def observer(self) -> Observer:
+        return Observer(self._lead, self.record.units, self._draws)
+
+    def refit(
+        self, data: Data, *, hold: str | Sequence[str] = (), progress: bool | None = None
+    ) -> "Fit":
+        """A new fit on all of `data`, which starts from this one and keeps its choices."""
+        data = self._predictor.checked(as_data(data))
+        return Fit(retrain(self.record, data, held_names(hold), progress))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_archive(self.record, path)
+
+    def __repr__(self) -> str:
+        return f"<Fit: {self.record.headline}>"
+
+    @cached_property
+    def _draws(self) -> np.ndarray:
+        return self._model.draws(STATE_DRAWS, np.random.default_rng(0))
+
+    @property
+    def _scale(self) -> Scale:
+        return self.record.units.states(self.states)
+
+    @property
+    def _variables(self) -> Scale:
+        return self._scale.joined(self.record.units.inputs)
+
+    def _as_given(self, option: str, learnt: np.ndarray) -> np.ndarray:
+        """A value that the user fixed comes back to the last bit."""
+        given = getattr(self.record.options, option)
+        return learnt if given is None else np.broadcast_to(given, learnt.shape).copy()
+
+    def _estimate(self, data: Data, kind: Kind) -> States:
+        data = self._predictor.checked(as_data(data))
+        steps = pack([self.record.units.steps(run) for run in data.runs])
+        parts = estimate_states(self._model.structure, self.method, self._draws, steps, kind)
+        state: Gaussian = mixture_moments(jax.tree.map(lambda stack: stack[:, : len(data)], parts))
+        if not np.isfinite(state.cov).all():
+            raise FitError("The states overflowed. Check that the data are in the training units.")
+        return States(*self._scale.restored_gaussian(state), data, self.state_names)
+
+
+def load(path: str | os.PathLike[str], kernel: KernelFunction | None = None) -> Fit:
+    """Open a saved model. A file holds no code, so a kernel of your own must be given again."""
+    return Fit(read_archive(path, kernel))
+
+
+def _points(name: str, values: Any, columns: int) -> np.ndarray:
+    array = numbers(name, values)
+    if array.ndim < 2:
+        array = array.reshape(-1, 1) if columns == 1 else array.reshape(1, -1)
+    if array.ndim != 2 or array.shape[1] != columns or not len(array):
+        raise DataError(f"{name} must have shape (points, {columns}), not {np.shape(values)}.")
+    return array

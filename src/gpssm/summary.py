@@ -1,0 +1,83 @@
+"""A readable account of a fit."""
+
+import textwrap
+
+import numpy as np
+import pandas as pd
+
+from gpssm.dynamics.sparse_gp import has_closed_forms
+from gpssm.learning.record import Record
+
+SHOWN_CANDIDATES = 8
+NOISE_PARTS = {
+    "posterior": "the posterior's own noise",
+    "correction": "corrections by the readings",
+    "linearisation": "linearisation error",
+    "gp_variance": "GP variance",
+}
+
+
+class Summary(str):
+    """Text that a notebook or prompt shows as it is, without quotes and escapes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _deviations(names: tuple[str, ...], cov: np.ndarray) -> str:
+    return ", ".join(f"{n} {sd:.3g}" for n, sd in zip(names, np.sqrt(np.diag(cov)), strict=True))
+
+
+def _evidence(record: Record) -> list[str]:
+    if not record.account.candidates:
+        return []
+    table = pd.DataFrame(record.account.candidates)
+    best_of_kind = ~table.duplicated(["states", "method"]) | ~table.duplicated("inducing")
+    shown = table[table["kept"] | best_of_kind | (table.index < SHOWN_CANDIDATES)]
+    shown = shown.assign(kept=np.where(shown["kept"], "yes", ""))
+    return [
+        "",
+        f"Candidates ({len(shown)} of {len(table)}), by CRPS on rows held out from training, "
+        "in standard deviations of the outputs:",
+        shown.to_string(index=False, float_format="{:.3f}".format),
+    ]
+
+
+def summarise(record: Record, process_noise: np.ndarray, observation_noise: np.ndarray) -> Summary:
+    account, lead = record.account, record.members[0]
+    structure = lead.model.structure
+    kind = (
+        "linear: the GP did not help"
+        if lead.linear
+        else f"GP on {structure.inducing} inducing points"
+    )
+    bound = f"{sum(account.bound.values()):.1f}"
+    if not has_closed_forms(structure.kernel):
+        bound += " (approximate: this kernel's expectations use sigma points)"
+    if lead.method in ("adf", "particle"):
+        bound += f" (of a Gaussian smoother; {lead.method} trains on another objective)"
+    facts = {
+        "data": f"{account.rows} rows in {account.runs} run{'s' * (account.runs > 1)}",
+        "dynamics": f"{kind}, trained for {lead.purpose} from a {lead.start} start",
+        "numbers": f"{lead.numbers} learnt"
+        + f"; {lead.particles} particles" * bool(lead.particles),
+        "forecasts": f"mix {len(record.members)} model{'s' * (len(record.members) > 1)}",
+        "training": f"{account.seconds:.1f} s; stopped after {len(lead.curve)} rounds: {lead.stopped}",
+        "sensor noise sd": _deviations(record.columns.outputs, observation_noise),
+        "process noise sd": _deviations(record.state_names, process_noise),
+        "split of Q": ", ".join(
+            f"{account.noise_shares[k]:.0%} {v}" for k, v in NOISE_PARTS.items()
+        ),
+        "lower bound": bound,
+        "its terms": ", ".join(f"{name} {value:.1f}" for name, value in account.bound.items()),
+    }
+    lines = [f"GP state space model of {record.headline}", ""]
+    for label, fact in facts.items():
+        lines.append(
+            textwrap.fill(fact, 100, initial_indent=f"{label:18}", subsequent_indent=" " * 18)
+        )
+    lines += _evidence(record)
+    notes = [*account.reasons, *(f"Warning: {note}" for note in account.warnings)]
+    if notes:
+        lines += ["", *(textwrap.fill(note, 100) for note in notes)]
+    return Summary("\n".join(lines))
