@@ -1,0 +1,88 @@
+"""`gpssm fit`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+import gpssm
+from gpssm.cli.command import Command
+from gpssm.cli.destinations import check_destinations
+from gpssm.cli.flags import FILE, SHARE, Listed, count_or_auto, json_flag, reader_flags, seed_flag
+from gpssm.cli.scores import scores_document
+from gpssm.cli.signals import uninterrupted
+
+NAMES = Listed(click.STRING, "name")
+VARIANCES = Listed(click.FLOAT, "variance")
+COUNT: dict[str, Any] = {"type": count_or_auto, "default": "auto", "metavar": "N|auto"}
+
+
+@click.command(cls=Command)
+@click.argument("file", type=FILE)
+@click.option("--outputs", type=NAMES, required=True, help="The measured columns.")
+@click.option("--inputs", type=NAMES, help="The columns that drive the system.")
+@click.option("--time", metavar="NAME", help="The column of times.")
+@click.option("--sequence", metavar="NAME", help="The column that tells runs apart.")
+@click.option("-o", "--out", type=FILE, required=True, help="Where to save the model.")
+@click.option("--holdout", type=SHARE, metavar="SHARE", help="Keep each run's end for scoring.")
+@json_flag
+@click.option("--states", **COUNT, help="How many states.")
+@click.option("--inducing", **COUNT, help="How many inducing points.")
+@click.option("--starts", **COUNT, help="How many starting points for each number of states.")
+@click.option("--method", default="auto", help="auto, or a method such as slf, adf or particle.")
+@click.option("--observation-noise", type=VARIANCES, help="Fix it: one, or one per output.")
+@click.option("--process-noise", type=VARIANCES, help="Fix it: one, or one per state.")
+@click.option("--continuous/--discrete", default=None, help="Continuous time, or a step a row.")
+@seed_flag
+@reader_flags
+def fit(
+    file: Path,
+    outputs: list[str],
+    inputs: list[str] | None,
+    time: str | None,
+    sequence: str | None,
+    out: Path,
+    holdout: float | None,
+    as_json: bool,
+    reader: dict[str, Any],
+    **options: Any,
+) -> None:
+    """Learn a model from FILE and save it.
+
+    FILE is CSV, TSV, text, xlsx, Parquet, .mat or .npz. Give columns by name, or by position from
+    0. The saved model never sees the rows of --holdout.
+    """
+    check_destinations([out], [file])
+    data = gpssm.read(file, outputs, inputs, time, sequence, **reader)
+    train, test = (data, None) if holdout is None else _split(data, holdout)
+    model = gpssm.fit(train, **options)
+    with uninterrupted():
+        model.save(out)
+    click.echo(f"Saved the model as {out}.", err=True)
+
+    if not as_json:
+        click.echo(model.summary())
+        if test is not None:
+            scores = model.evaluate(test, history=train)
+            click.echo(f"\nScores on {len(test)} held-out rows:\n{scores}")
+        return
+    account = model.record.account
+    document: dict[str, Any] = {
+        "method": model.method,
+        "states": model.states,
+        "rows": len(train),
+        "held_out_rows": len(data) - len(train),
+        "seconds": round(account.seconds, 2),
+    }
+    if test is not None:
+        document |= scores_document(model.evaluate(test, history=train))
+    document["warnings"] = [*account.warnings, *document.get("warnings", [])]
+    click.echo(json.dumps(document, indent=2))
+
+
+def _split(data: "gpssm.Data", holdout: float) -> tuple["gpssm.Data", "gpssm.Data"]:
+    try:
+        return data.split(1 - holdout)
+    except gpssm.DataError:  # its advice is about the share that is kept, so it reads backwards
+        raise gpssm.DataError(f"--holdout {holdout:g} holds no rows out. Use more.") from None
