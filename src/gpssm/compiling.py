@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ Result = TypeVar("Result")
 
 _fusing: ContextVar[bool] = ContextVar("fusing", default=False)
 _worker = threading.local()
+_one_at_a_time = threading.Lock()
 
 
 def enable_compile_cache(folder: str | os.PathLike[str] | None = None) -> None:
@@ -82,7 +84,9 @@ class Program:
             with self._locks.setdefault(key, threading.Lock()):
                 if key not in self._executables:
                     self._executables[key] = self._compile(static, arguments, on_cpu())
-            return jax.tree.map(np.asarray, self._executables[key](*arguments))
+            executable, guard = self._executables[key]
+            with guard:
+                return jax.tree.map(np.asarray, executable(*arguments))
 
     def _compile(self, static: Any, arguments: tuple[Any, ...], fuse: bool) -> Any:
         token = _fusing.set(fuse)
@@ -91,12 +95,15 @@ class Program:
         finally:
             _fusing.reset(token)
         if not fuse:
-            return lowered.compile()
+            # Two programs that call LAPACK at once can deadlock XLA's thread pool.
+            return lowered.compile(), _one_at_a_time
+        if "custom_call" in lowered.as_text():  # LAPACK, from a user's function
+            return self._compile(static, arguments, fuse=False)
         try:
             # Library fusions cannot be part of a single kernel.
-            return lowered.compile({"xla_cpu_experimental_ynn_fusion_type": ""})
+            return lowered.compile({"xla_cpu_experimental_ynn_fusion_type": ""}), nullcontext()
         except jax.errors.JaxRuntimeError:
-            # Nor can scatters, sorts or LAPACK calls, which a user's function may contain.
+            # Nor can scatters or sorts, which a user's function may contain.
             return self._compile(static, arguments, fuse=False)
 
 

@@ -78,11 +78,36 @@ def cholesky(matrix: Array) -> Array:
 
 def whitener(gram: Array) -> Array:
     """L⁻¹, where L Lᵀ is a kernel matrix plus jitter."""
-    identity = jnp.eye(len(gram), dtype=gram.dtype)
     if not len(gram):
-        return identity
-    factor = jnp.linalg.cholesky(gram + GRAM_JITTER * jnp.diag(gram).mean() * identity)
-    return jax.scipy.linalg.solve_triangular(factor, identity, lower=True)
+        return gram
+    identity = np.eye(len(gram))
+    return _inverse_cholesky(gram + GRAM_JITTER * (gram * identity).sum(0).mean() * identity)
+
+
+@jax.custom_jvp
+def _inverse_cholesky(matrix: Array) -> Array:
+    """By elimination on [matrix | I].
+
+    JAX's batched LAPACK calls wait on the thread pool that they run in, so two programs that
+    make them at the same time can deadlock.
+    """
+    size = len(matrix)
+
+    def eliminate(index: Array, table: Array) -> Array:
+        row = jax.lax.dynamic_index_in_dim(table, index, keepdims=False)
+        row /= jnp.sqrt(jax.lax.dynamic_index_in_dim(row, index))
+        place = np.arange(size)[:, None]
+        below = jnp.where(place > index, table - outer(row[:size], row), table)
+        return jnp.where(place == index, row, below)
+
+    return jax.lax.fori_loop(0, size, eliminate, jnp.hstack([matrix, np.eye(size)]))[:, size:]
+
+
+@_inverse_cholesky.defjvp
+def _inverse_cholesky_tangent(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    inverse = _inverse_cholesky(*primals)
+    lower = np.tri(len(inverse)) - 0.5 * np.eye(len(inverse))
+    return inverse, -(lower * (inverse @ tangents[0] @ inverse.T)) @ inverse
 
 
 def inverse_factor(precision: np.ndarray) -> np.ndarray:

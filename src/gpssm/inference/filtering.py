@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
+
 from gpssm.compiling import scan
 from gpssm.gaussian.algebra import Array
 from gpssm.gaussian.distributions import Gaussian, LinearGaussian, Reversal, reverse, standard
@@ -43,3 +46,22 @@ def run_filter(
         return filtered.state, filtered
 
     return scan(advance, state or standard(len(system.initial.mean)), (steps, about))[1]
+
+
+def simulation_likelihood(system: System, lineariser: Lineariser, steps: Step) -> Array:
+    """The sum of `run_filter`'s log likelihoods for a first-order lineariser.
+
+    Open-loop steps need no covariances, and skipping them is several times faster.
+    """
+
+    def simulate(state: Gaussian, step: Step) -> tuple[Gaussian, Array]:
+        state = Gaussian(system.moments(state.mean, step)[0], jnp.zeros_like(state.cov))
+        return state, system.expected_reading(state, step)
+
+    def correct(state: Gaussian, step: Step) -> tuple[Gaussian, Array]:
+        return filter_step(system, lineariser, state, step, None)[:2]
+
+    def advance(state: Gaussian, step: Step) -> tuple[Gaussian, Array]:
+        return jax.lax.cond(step.open_loop > 0, simulate, correct, state, step)
+
+    return scan(advance, standard(len(system.initial.mean)), steps)[1].sum()

@@ -58,5 +58,7 @@ def pack(runs: Sequence[Step], rows: int = 0) -> Step:
     """Join runs, and pad them to a rounded length of at least `rows`."""
     spare = rounded(max(rows, length(runs))) - length(runs)
     padding = jax.tree.map(lambda column: np.zeros((spare, *column.shape[1:])), runs[0])
-    padding = padding._replace(start=np.ones(spare, bool))
+    padding = padding._replace(
+        start=np.ones(spare, bool), open_loop=np.full(spare, runs[-1].open_loop[-1])
+    )
     return jax.tree.map(lambda *columns: np.concatenate(columns), *runs, padding)

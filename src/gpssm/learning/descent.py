@@ -10,6 +10,7 @@ Preconditioner = Callable[[np.ndarray], np.ndarray]
 
 LARGEST_MOVE = 1.0
 LARGEST_NOISY_MOVE = 0.2
+LARGEST_PROMISE = 15.0  # nats
 
 
 class Point(NamedTuple):
@@ -65,11 +66,17 @@ def quasi_newton(
 def noisy_descent(
     loss: Loss, point: Point, solve: Preconditioner, evaluations: int, rate: float
 ) -> Point:
-    """Natural-gradient steps without a line search. The loss returned is their average."""
+    """Natural-gradient steps without a line search. The loss returned is their median.
+
+    A particle filter that loses the state reports a huge loss and a useless gradient. So each
+    step may promise only a few nats, and one that seems to cost many more is taken back.
+    """
     losses = []
     for _ in range(evaluations):
-        numbers = point.numbers - _capped(rate * solve(point.gradient), LARGEST_NOISY_MOVE)
-        trial = Point(numbers, *loss(numbers))
-        point = trial if trial.finite else point
+        move = _capped(solve(point.gradient), LARGEST_NOISY_MOVE / rate)
+        move *= rate * min(1.0, np.sqrt(LARGEST_PROMISE / (move @ point.gradient)))
+        trial = Point(point.numbers - move, *loss(point.numbers - move))
+        if trial.finite and trial.loss < point.loss + LARGEST_PROMISE:
+            point = trial
         losses.append(point.loss)
-    return point._replace(loss=float(np.mean(losses)))
+    return point._replace(loss=float(np.median(losses)))

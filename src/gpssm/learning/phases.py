@@ -9,7 +9,8 @@ from gpssm.dynamics.member import Member
 from gpssm.dynamics.model import Model
 from gpssm.inference.packing import cut, length, pack, simulated
 from gpssm.inference.system import Step
-from gpssm.learning.inducing import visited_points
+from gpssm.learning.diagnosis import diagnose
+from gpssm.learning.inducing import covering, visited_points
 from gpssm.learning.objective import Objective
 from gpssm.learning.task import Task
 from gpssm.learning.trainer import Schedule, Trainer
@@ -55,9 +56,12 @@ class Phases:
         weight, method = 1.0, member.method
         if member.purpose == "simulation":
             member, weight = self._tempered(member)
+        if method == "particle" and not member.particles:
+            member = replace(member, model=self._loosened(member))
         if method == "adf" and not final:
             method = explorer(member)
-        member = trained(member, self.trainer(member, method, DRAWS, rng, weight).run(rounds))
+        draws = 2 if method == "particle" else DRAWS  # particles get fresh draws at every step
+        member = trained(member, self.trainer(member, method, draws, rng, weight).run(rounds))
         if not member.curve:
             return member
         if member.purpose == "simulation":
@@ -67,6 +71,15 @@ class Phases:
             return replace(member, curve=[])
         model = replace(member.model, visited=np.array([points.min(0), points.max(0)]))
         return replace(member, model=model)
+
+    def covering(self, member: Member, count: int) -> Member:
+        """The member with `count` inducing points that cover the data, if they may move."""
+        model = member.model
+        fixed = self._held(member) & model.structure.mask("inducing", "weights")
+        if fixed.any() or not count:
+            return member
+        points = visited_points(model, self.steps, length(self.runs))
+        return replace(member, model=covering(model, points, count))
 
     @property
     def steps(self) -> Step:
@@ -86,6 +99,11 @@ class Phases:
     def _held(self, member: Member) -> np.ndarray:
         structure = member.model.structure
         return self.task.held(structure) | structure.mask(*(GP if member.linear else ()))
+
+    def _loosened(self, member: Member) -> Model:
+        """With equation 4's Q. At the small Q that moment matching leaves, particles get lost."""
+        noise = sum(diagnose(replace(member, method="adf"), self.steps).split)
+        return member.model.changed(log_process=0.5 * np.log(np.diag(noise)), process_mixing=0.0)
 
     def _tempered(self, member: Member) -> tuple[Member, float]:
         """Match the noise to the simulation errors, and count how many of them are independent."""

@@ -9,7 +9,7 @@ import numpy as np
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.model import Model
 from gpssm.dynamics.structure import Structure
-from gpssm.learning.phases import SCOUTING_WEIGHT, SWITCHED_OFF, Phases, explorer, trained
+from gpssm.learning.phases import DRAWS, SCOUTING_WEIGHT, SWITCHED_OFF, Phases, explorer, trained
 from gpssm.learning.progress import Progress
 from gpssm.learning.starts import filter_bank_start, identity_start, readings_start, subspace_start
 from gpssm.learning.subspace import filled
@@ -23,35 +23,51 @@ STARTS: dict[str, Callable[..., Model]] = {
     "near-identity": identity_start,
     "filter bank": filter_bank_start,
 }
-HEATS = ((8, 0.6), (14, 0.0))  # rounds, and the share of each group that goes on
-RANDOM_PAIRS = {1: 3, 2: 5, 3: 6}  # by hidden states; more need more starts, but cost more too
-FINALISTS = {("simulation", False): 3}  # of each group; one where not listed
+RANDOM_PAIRS = {1: 2, 2: 4, 3: 5}  # by hidden states; more need more starts, but cost more too
+CAUTIOUS_PAIRS = {1: 2, 2: 1, 3: 1}
+CAUTIOUS_WEIGHT = 0.2
+HEATS = ((8, 0.6), (12, 0.0))  # rounds, and the share of each group that goes on
 
 
 class Entry(NamedTuple):
     start: str
     purpose: str
     linear: bool = False
+    # Trained under draws from the outset. It misses delicate solutions, and overfits far less.
+    cautious: bool = False
+
+    @property
+    def places(self) -> int:
+        """How many of its kind reach the final."""
+        return 2 if self.purpose == "simulation" and not self.linear else 1
 
 
 def entries(structure: Structure, starts: int | None, linear: bool) -> list[Entry]:
     """The most promising first. Without inputs there is nothing to drive a simulation."""
-    hidden = structure.states > structure.outputs
-    subspaces = ["subspace", *["subspace with drift", "long subspace"] * hidden]
+    hidden = max(structure.states - structure.outputs, 0)
+    subspaces = ["subspace", "subspace with drift", "long subspace"][: 3 if hidden else 1]
     if structure.inputs:
         random = ["filter bank", "near-identity"] if hidden else ["near-identity"]
-        random *= RANDOM_PAIRS.get(structure.states - structure.outputs, 2)
         chosen = [Entry("subspace", "simulation"), Entry("readings", "prediction")]
-        chosen += [Entry(start, "simulation") for start in random + subspaces[1:2]]
+        chosen += [Entry(start, "simulation") for start in random * RANDOM_PAIRS.get(hidden, 2)]
+        chosen += [Entry(start, "simulation") for start in subspaces[1:2]]
         chosen += [Entry("subspace", "prediction")]
-        chosen += [Entry(start, "simulation", True) for start in subspaces * linear]
+        cautious = random * CAUTIOUS_PAIRS.get(hidden, 0)
+        chosen += [Entry(start, "simulation", cautious=True) for start in cautious]
+        chosen += [Entry(start, "simulation", linear=True) for start in subspaces * linear]
     else:
         random = ["readings", "near-identity"]
         chosen = [Entry(start, "prediction") for start in ("readings", "subspace", "near-identity")]
-    chosen += [Entry(start, "prediction", True) for start in subspaces[:2] * linear]
+    chosen += [Entry(start, "prediction", linear=True) for start in subspaces[:2] * linear]
     if starts is None:
         return chosen
     return (chosen + [Entry(start, chosen[0].purpose) for start in random] * starts)[:starts]
+
+
+class Runner(NamedTuple):
+    entry: Entry
+    member: Member
+    trainer: Trainer
 
 
 def race(
@@ -63,28 +79,31 @@ def race(
     """The best of each group. Only members of one size and purpose have comparable objectives."""
     records = filled(phases.runs)
 
-    def enter(job: tuple[tuple[Structure, Entry], np.random.Generator]) -> tuple[Member, Trainer]:
-        (structure, entry), own = job
+    def enter(structure: Structure, entry: Entry) -> Runner:
+        (own,) = rng.spawn(1)
         model = STARTS[entry.start](structure, records, phases.task.sensor(structure), own)
         weight = 1.0
         if entry.purpose == "simulation":
-            model, weight = model.changed(log_sensor=np.log(0.5)), SCOUTING_WEIGHT
+            model = model.changed(log_sensor=np.log(0.5))
+            weight = CAUTIOUS_WEIGHT if entry.cautious else SCOUTING_WEIGHT
         if entry.linear:
             model = model.changed(log_amplitude=SWITCHED_OFF, weights=0.0)
-        member = Member(model, "adf", *entry)
-        return member, phases.trainer(member, explorer(member), 0, own, weight)
+        start = f"cautious {entry.start}" if entry.cautious else entry.start
+        member = Member(model, "adf", start, entry.purpose, entry.linear)
+        draws = DRAWS if entry.cautious else 0
+        return Runner(entry, member, phases.trainer(member, explorer(member), draws, own, weight))
 
-    runners = [enter(job) for job in zip(field, rng.spawn(len(field)), strict=True)]
+    runners = [enter(*job) for job in field]
     for rounds, share in HEATS:
-        progress.map("exploring", lambda runner, rounds=rounds: runner[1].run(rounds), runners)
-        groups: dict[tuple[int, str, bool], list[tuple[Member, Trainer]]] = {}
-        for member, trainer in sorted(runners, key=lambda runner: -runner[1].best_value):
-            if np.isfinite(trainer.best_value):
-                key = member.model.structure.states, member.purpose, member.linear
-                groups.setdefault(key, []).append((member, trainer))
+        progress.map("exploring", lambda runner, n=rounds: runner.trainer.run(n), runners)
+        groups: dict[tuple[Structure, Entry], list[Runner]] = {}
+        for runner in sorted(runners, key=lambda runner: -runner.trainer.best_value):
+            if runner.trainer.curve:
+                kind = runner.member.model.structure, runner.entry._replace(start="")
+                groups.setdefault(kind, []).append(runner)
         runners = [
             runner
-            for key, group in groups.items()
-            for runner in group[: max(FINALISTS.get(key[1:], 1), round(share * len(group) + 0.1))]
+            for (_, entry), group in groups.items()
+            for runner in group[: max(entry.places, round(share * len(group)))]
         ]
-    return [trained(*runner) for runner in runners]
+    return [trained(runner.member, runner.trainer) for runner in runners]

@@ -1,0 +1,60 @@
+"""Which of the judged candidates leads, and which are mixed with it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpssm.dynamics.member import Member
+
+MOST_MEMBERS = 10
+MIXING_MARGIN = 1.5  # a member scores within this factor of the best
+SIMPLICITY_MARGIN = 1.1  # a smaller model leads unless it scores worse by this factor
+METHOD_MARGIN = 1.05  # likewise a more exact method
+
+
+class Judged(NamedTuple):
+    member: Member
+    scores: dict[str, float]  # by horizon, shortest first
+
+    @property
+    def score(self) -> float:
+        """The geometric mean, so that a horizon counts the same however hard it is."""
+        return float(np.exp(np.log(list(self.scores.values())).mean()))
+
+    @property
+    def shortest(self) -> float:
+        return next(iter(self.scores.values()))
+
+    def row(self, kept: Sequence[Member]) -> dict[str, Any]:
+        is_kept = any(member is self.member for member in kept)
+        return {**self.member.description, **self.scores, "score": self.score, "kept": is_kept}
+
+
+def ranked(judged: Sequence[Judged]) -> list[Judged]:
+    finite = [entry for entry in judged if entry.member.curve and np.isfinite(entry.score)]
+    return sorted(finite, key=lambda entry: entry.score)
+
+
+def simplest(ranking: Sequence[Judged]) -> Judged:
+    def size(entry: Judged) -> tuple[int, int]:
+        return entry.member.model.structure.states, entry.member.model.structure.inducing
+
+    return min((e for e in ranking if e.score <= SIMPLICITY_MARGIN * ranking[0].score), key=size)
+
+
+def companions(lead: Judged, ranking: Sequence[Judged]) -> list[Member]:
+    """Models that err in different ways average out, so the margin is wide.
+
+    Where nothing can be foreseen for long, all score alike beyond the first step. A companion
+    must therefore also come near the lead at that step.
+    """
+    near = 1.25 * lead.shortest + 0.25 * lead.score
+    good = [
+        entry.member
+        for entry in ranking
+        if entry is not lead
+        and entry.score <= MIXING_MARGIN * ranking[0].score
+        and entry.shortest <= near
+    ]
+    return good[: MOST_MEMBERS - 1]
