@@ -7,7 +7,7 @@ import numpy as np
 
 from gpssm.data import Data
 from gpssm.errors import DataError
-from gpssm.kernels import SquaredExponential
+from gpssm.kernels import DEFAULT_KERNEL
 from gpssm.kernels.base import KernelFunction
 from gpssm.learning.options import Options
 from gpssm.learning.training import as_data, train
@@ -28,7 +28,7 @@ def fit(
     seed: int = 0,
     progress: bool | None = None,
     *,
-    kernel: KernelFunction = SquaredExponential(),  # noqa: B008 (it is frozen)
+    kernel: KernelFunction = DEFAULT_KERNEL,
     mean: str = "linear",
     observation_matrix: Any = None,
     lengthscales: Any = None,
@@ -43,7 +43,8 @@ def fit(
         data: the runs to learn from.
         states: how many. With at least as many as outputs, the first are the noise-free outputs.
         inducing: how many inducing points, or their places as (points, states + inputs).
-        method: "auto", "slf", "ekf", "optimal", "adf", "particle", "mean-field" or "free-form".
+        method: "auto", "slf", "ekf", "optimal", "adf" or "particle"; or, as a baseline,
+            "mean-field", "mean-field-optimal" or "free-form".
         continuous: None picks continuous time when rows are unevenly spaced.
         observation_noise: a variance, or one per output.
         process_noise: a variance, or one per state.

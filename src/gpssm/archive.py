@@ -9,6 +9,7 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from gpssm import kernels
@@ -24,7 +25,6 @@ from gpssm.learning.record import Account, Record
 
 FORMAT = 1
 DOCUMENT = "gpssm.json"
-MODEL_ARRAYS = ("spread", "visited")
 KERNELS = {
     kind.__name__: kind
     for kind in (kernels.SquaredExponential, kernels.Linear, kernels.Matern, kernels.Sum)
@@ -50,16 +50,25 @@ def _kernel_from_json(entry: dict[str, Any]) -> Any:
     )
 
 
+def _probe(structure: Structure) -> list[float]:
+    """A few values of the kernel, by which a different one is noticed."""
+    points = np.sin(np.outer([1.0, 2.0, 5.0], 1 + np.arange(structure.states + structure.inputs)))
+    with jax.enable_x64(True):
+        return np.ravel(structure.gram(points, points)).tolist()
+
+
 def write_archive(record: Record, path: str | os.PathLike[str]) -> None:
     """Write beside the target and then swap, so that a failure leaves an earlier file intact."""
-    members = [*record.members, record.baseline]
+    members, kernel = [*record.members, record.baseline], _kernel_to_json(record.options.kernel)
     document = {
         "format": FORMAT,
         "columns": asdict(record.columns),
         "units": _plain(record.units),
         "options": _plain(record.options, "kernel"),
-        "kernel": _kernel_to_json(record.options.kernel),
+        "kernel": kernel,
+        "kernel_probe": _probe(record.baseline.model.structure) if kernel is None else None,
         "interval": record.interval,
+        "block": record.block,
         "account": asdict(record.account),
         "members": [
             {
@@ -74,9 +83,8 @@ def write_archive(record: Record, path: str | os.PathLike[str]) -> None:
         archive.writestr(DOCUMENT, json.dumps(document, indent=1, default=lambda a: a.tolist()))
         for index, member in enumerate(members):
             model = member.model
-            arrays = model.structure.unpack(model.values) | {
-                n: getattr(model, n) for n in MODEL_ARRAYS
-            }
+            arrays = model.structure.unpack(model.values)
+            arrays |= {"spread": model.spread, "visited": model.visited}
             for name, array in arrays.items():
                 with archive.open(f"{index}/{name}.npy", "w") as entry:
                     np.save(entry, array)
@@ -85,6 +93,9 @@ def write_archive(record: Record, path: str | os.PathLike[str]) -> None:
 
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     target = Path(path).resolve()
+    if target.exists() and not target.is_file():  # a pipe or a device must not be swapped out
+        Path(path).write_bytes(content)
+        return
     scratch = target.with_name(f".gpssm-{secrets.token_hex(8)}.part")
     try:
         with scratch.open("xb") as file:
@@ -136,12 +147,16 @@ def _record(archive: zipfile.ZipFile, kernel: Any) -> Record:
 
         structure = Structure(**entry.pop("structure"), kernel=kernel)
         model = Model.blank(structure).changed(**{name: array(name) for name in structure.shapes})
-        return Member(replace(model, **{name: array(name) for name in MODEL_ARRAYS}), **entry)
+        return Member(replace(model, spread=array("spread"), visited=array("visited")), **entry)
 
     def arrays(entries: dict[str, Any]) -> dict[str, Any]:
         return {k: np.array(v) if isinstance(v, list | float) else v for k, v in entries.items()}
 
     *members, baseline = (member(*numbered) for numbered in enumerate(document["members"]))
+    if document["kernel"] is None and not np.allclose(
+        _probe(baseline.model.structure), document["kernel_probe"]
+    ):
+        raise DataError("that is not the kernel it was fitted with. Give the same function.")
     units, hold = arrays(document["units"]), tuple(document["options"].pop("hold"))
     return Record(
         members,
@@ -150,5 +165,6 @@ def _record(archive: zipfile.ZipFile, kernel: Any) -> Record:
         Columns(**document["columns"]),
         Options(**arrays(document["options"]), hold=hold, kernel=kernel),
         document["interval"],
+        document["block"],
         Account(**document["account"]),
     )

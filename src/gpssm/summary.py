@@ -62,7 +62,7 @@ def summarise(record: Record, process_noise: np.ndarray, observation_noise: np.n
         "numbers": f"{lead.numbers} learnt"
         + f"; {lead.particles} particles" * bool(lead.particles),
         "forecasts": f"mix {len(record.members)} model{'s' * (len(record.members) > 1)}",
-        "training": f"{account.seconds:.1f} s; stopped after {len(lead.curve)} rounds: {lead.stopped}",
+        "training": f"{account.seconds:.1f} s; after {len(lead.curve)} rounds, {lead.stopped}",
         "sensor noise sd": _deviations(record.columns.outputs, observation_noise),
         "process noise sd": _deviations(record.state_names, process_noise),
         "split of Q": ", ".join(

@@ -16,6 +16,7 @@ class Member:
     curve: list[float] = field(default_factory=list)  # the objective after each round
     stopped: str = ""
     particles: int = 0
+    weight: float = 1.0  # in forecasts, relative to the other members
     extras: Any = None  # the free-form parameters, which belong to the training data
     numbers: int = 0  # how many were learnt, the posterior's covariance included
 

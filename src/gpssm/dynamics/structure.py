@@ -11,7 +11,7 @@ from gpssm.dynamics.sparse_gp import GPTransition, SparseGP
 from gpssm.gaussian.algebra import Array, whitener
 from gpssm.gaussian.distributions import Gaussian, LinearGaussian
 from gpssm.inference.system import System
-from gpssm.kernels import SquaredExponential
+from gpssm.kernels import DEFAULT_KERNEL
 from gpssm.kernels.base import KernelFunction
 
 
@@ -23,7 +23,7 @@ class Structure:
     inputs: int
     outputs: int
     inducing: int
-    kernel: KernelFunction = SquaredExponential()
+    kernel: KernelFunction = DEFAULT_KERNEL
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -66,6 +66,11 @@ class Structure:
         """How many leading entries move the predicted readings."""
         return self.slices["sensor"].stop
 
+    @property
+    def identity(self) -> np.ndarray:
+        """[I 0 0], about which the linear part is learnt."""
+        return np.eye(self.states, self.states + self.inputs + 1)
+
     def unpack(self, values: Array) -> dict[str, Array]:
         """Named blocks. For a NumPy vector they are views, which can be written to."""
         return {name: values[self.slices[name]].reshape(self.shapes[name]) for name in self.shapes}
@@ -86,7 +91,7 @@ class Structure:
             inducing.T,
             inverse_lengthscales,
             blocks["weights"] @ whiten,
-            blocks["linear"] + np.eye(*self.shapes["linear"]),
+            blocks["linear"] + self.identity,
             jnp.exp(2 * blocks["log_amplitude"]),
             whiten.T @ whiten,
         )

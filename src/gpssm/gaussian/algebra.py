@@ -117,3 +117,8 @@ def inverse_factor(precision: np.ndarray) -> np.ndarray:
     nudged = precision + np.diag(np.diag(precision)) * PIVOT_FLOOR * len(precision)
     factor = scipy.linalg.cholesky(nudged, lower=True, check_finite=False)
     return scipy.linalg.lapack.dtrtri(factor, lower=True)[0].T
+
+
+def square_factor(wide: np.ndarray) -> np.ndarray:
+    """Upper triangular F with F Fᵀ = wide wideᵀ."""
+    return scipy.linalg.rq(wide, mode="economic")[0]

@@ -1,6 +1,8 @@
 """Runs in scaled units, laid end to end as steps."""
 
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
 
 import jax
 import numpy as np
@@ -54,11 +56,39 @@ def rounded(rows: int) -> int:
     return power * 3 // 4 if 32 < rows <= power * 3 // 4 else power
 
 
+def pieces(run: Step, longest: int) -> list[Step]:
+    """The run cut into the fewest equal parts that are no longer than this."""
+    rows = len(run.start)
+    edges = np.linspace(0, rows, -(-rows // longest) + 1).round().astype(int)
+    return [cut(run, first, last) for first, last in pairwise(edges)]
+
+
 def pack(runs: Sequence[Step], rows: int = 0) -> Step:
     """Join runs, and pad them to a rounded length of at least `rows`."""
     spare = rounded(max(rows, length(runs))) - length(runs)
     padding = jax.tree.map(lambda column: np.zeros((spare, *column.shape[1:])), runs[0])
-    padding = padding._replace(
-        start=np.ones(spare, bool), open_loop=np.full(spare, runs[-1].open_loop[-1])
-    )
-    return jax.tree.map(lambda *columns: np.concatenate(columns), *runs, padding)
+    open_loop = np.full(spare, runs[-1].open_loop[-1])
+    return joined([*runs, padding._replace(start=np.ones(spare, bool), open_loop=open_loop)])
+
+
+def pack_blocks(runs: Sequence[Step], rows: int) -> Step:
+    """Runs of at most `rows`, in blocks of that length which share no run.
+
+    A program compiled for one block then serves any amount of data.
+    """
+    groups: list[list[Step]] = [[]]
+    for run in runs:
+        if length([*groups[-1], run]) > rows:
+            groups.append([])
+        groups[-1].append(run)
+    return joined([pack(group, rows) for group in groups])
+
+
+def blocks(stacks: Any, rows: int) -> list[Any]:
+    """Arrays with an entry per step, cut into blocks."""
+    starts = range(0, len(jax.tree.leaves(stacks)[0]), rows)
+    return [jax.tree.map(lambda stack, at=at: stack[at : at + rows], stacks) for at in starts]
+
+
+def joined(parts: Sequence[Any]) -> Any:
+    return jax.tree.map(lambda *stacks: np.concatenate(stacks), *parts)

@@ -5,4 +5,6 @@ from gpssm.kernels.linear import Linear
 from gpssm.kernels.matern import Matern
 from gpssm.kernels.squared_exponential import SquaredExponential
 
+DEFAULT_KERNEL = SquaredExponential()
+
 __all__ = ["Kernel", "Linear", "Matern", "SquaredExponential", "Sum"]

@@ -9,10 +9,11 @@ from gpssm.compiling import Program, fused, in_parallel
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.structure import Structure
 from gpssm.gaussian.algebra import Array
+from gpssm.inference.packing import blocks, joined
 from gpssm.inference.system import Step
 from gpssm.learning.prior import divergence
 from gpssm.variational.bound import NoiseSplit, bound_terms, noise_split
-from gpssm.variational.families import Extras, over_chains
+from gpssm.variational.families import MEAN_FIELD, Extras, over_chains
 
 DRAWS = 8
 
@@ -42,12 +43,15 @@ def _diagnose(static: tuple[Structure, str], draws: Array, steps: Step, extras: 
     return run(jax.vmap(structure.system)(draws), steps, extras)
 
 
-def diagnose(member: Member, steps: Step) -> Diagnosis:
+def diagnose(member: Member, steps: Step, block: int) -> Diagnosis:
     model = member.model
     draws = model.draws(DRAWS, np.random.default_rng(0))
-    groups = np.split(draws, 1 if member.method == "mean-field" else DRAWS)
-    static, extras = (model.structure, member.method), member.extras or Extras()
-    results = in_parallel(lambda group: _diagnose(static, group, steps, extras), groups)
-    terms, split = jax.tree.map(lambda *parts: np.concatenate(parts).mean(0), *results)
-    bound = {name: float(value) for name, value in terms._asdict().items()}
+    groups = np.split(draws, 1 if member.method in MEAN_FIELD else DRAWS)
+    parts = blocks((steps, member.extras or Extras()), block)
+    static = model.structure, member.method
+    jobs = [(group, *part) for part in parts for group in groups]
+    terms, split = joined(in_parallel(lambda job: _diagnose(static, *job), jobs))
+    bound = {name: float(values.sum() / DRAWS) for name, values in terms._asdict().items()}
+    moves = np.repeat([(~part[0].start).sum() for part in parts], DRAWS)
+    split = jax.tree.map(lambda stack: np.average(stack, axis=0, weights=moves), split)
     return Diagnosis({**bound, "kl": -float(divergence(model))}, split)

@@ -75,6 +75,18 @@ class Holdout:
         return scores
 
 
+def simulation_error(member: Member, runs: Sequence[Step]) -> float:
+    """RMSE of the mean forecast of each run from its first rows."""
+    runs = _sample(runs)
+    known = np.array([lead_in(run) for run in runs])
+    forecaster = Forecaster([member], runs, PATHS, seed=0)
+    predicted, truth = in_simulation(forecaster, runs, list(known), list(known - 1))
+    errors = (predicted.mean.mean(0) - truth)[~np.isnan(truth)]
+    return (
+        float(np.sqrt((errors**2).mean())) if errors.size and np.isfinite(errors).all() else np.inf
+    )
+
+
 def _rows_to_train_on(run: Step) -> int:
     """The share is of the readings, so a run that ends in blanks still has some held out."""
     read = np.flatnonzero(run.observed.any(1))

@@ -11,18 +11,9 @@ from gpssm.dynamics.model import Model
 from gpssm.dynamics.structure import Structure
 from gpssm.gaussian.algebra import Array, whitener
 from gpssm.inference.packing import rounded
-from gpssm.inference.system import Step
 from gpssm.learning.subspace import ridge
-from gpssm.prediction.estimation import estimate_states
 
 MOST_POINTS = 2048
-
-
-def visited_points(model: Model, steps: Step, rows: int) -> np.ndarray:
-    """The filtered states beside the inputs that acted on them."""
-    states = estimate_states(model.structure, "adf", model.values[None], steps).mean[0]
-    acting = np.where(np.roll(steps.start, -1)[:, None], steps.input, np.roll(steps.input, -1, 0))
-    return np.hstack([states, acting])[:rows]
 
 
 @Program
@@ -38,8 +29,8 @@ def _features(structure: Structure, values: Array, points: Array) -> Any:
 def covering(model: Model, points: np.ndarray, count: int) -> Model:
     """The same mean function on `count` inducing points, spread to cover `points`.
 
-    Points are added where the data are furthest from any; then, down to `count`, the one
-    nearest to another is dropped. So a model whose points cover the data keeps them.
+    Points are added where the data are furthest from any; at an unchanged count, the most
+    crowded ones make room. So a model whose points cover the data keeps them.
     """
     points = points[
         np.linspace(0, len(points) - 1, rounded(min(len(points), MOST_POINTS)), dtype=int)
@@ -50,7 +41,8 @@ def covering(model: Model, points: np.ndarray, count: int) -> Model:
         return (((left[:, None] - right) * shrink) ** 2).sum(-1)
 
     inducing = model["inducing"]
-    while len(inducing) < count + count // 4:
+    spare = count // 4 if count == len(inducing) else 0
+    while len(inducing) < count + spare:
         gaps = distances(points, inducing).min(1)
         if len(inducing) >= count and gaps.max() < 1:
             break

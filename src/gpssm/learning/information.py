@@ -18,7 +18,7 @@ from gpssm.gaussian.algebra import Array, cholesky, invert, matmul, matvec
 from gpssm.gaussian.distributions import Gaussian, standard
 from gpssm.inference.filtering import filter_step
 from gpssm.inference.system import Step, System
-from gpssm.variational.families import FILTERS, smoothed_chain
+from gpssm.variational.families import FILTERS, MEAN_FIELD, smoothed_chain
 
 _MOVING = ("coefficients", "linear", "inducing", "inverse_lengthscales")
 
@@ -99,8 +99,8 @@ def information(model: Model, method: str, steps: Step, about: Gaussian | None) 
 
     `about` are marginals to linearise about, where better ones than the filter's are known.
     """
-    if method not in (*FILTERS, "mean-field"):
-        method = "adf"
+    if method not in FILTERS:
+        method = "mean-field" if method in MEAN_FIELD else "adf"
     rows, chain_rule = _sensitivities((model.structure, method), model.values, steps, about)
     with np.errstate(all="ignore"):  # the trainer checks that the result is finite
         # Squaring last keeps the result positive although the kernel matrix is ill-conditioned.

@@ -9,10 +9,11 @@ from gpssm.compiling import Program, fused, in_parallel, on_cpu
 from gpssm.dynamics.model import Model
 from gpssm.dynamics.structure import Structure
 from gpssm.gaussian.algebra import Array
+from gpssm.inference.packing import blocks, joined
 from gpssm.inference.particles import draw_randomness
 from gpssm.inference.system import Step
 from gpssm.learning.information import information
-from gpssm.variational.families import Extras, data_term, smoothed_chain
+from gpssm.variational.families import MEAN_FIELD, Extras, data_term, smoothed_chain
 from gpssm.variational.free_form import anchor_at, local_shape
 
 PARTICLE_COUNTS = (128, 256, 512)
@@ -48,57 +49,74 @@ class Objective:
     """The data term, times `weight`. Its argument is a model's vector, then any local numbers."""
 
     def __init__(
-        self, method: str, model: Model, steps: Step, rng: np.random.Generator, weight: float = 1.0
+        self,
+        method: str,
+        model: Model,
+        steps: Step,
+        rng: np.random.Generator,
+        weight: float = 1.0,
+        block: int | None = None,
     ) -> None:
-        self.method, self.structure, self.steps, self.rng = method, model.structure, steps, rng
-        self.weight = weight
+        self.method, self.structure, self.rng, self.weight = method, model.structure, rng, weight
         self.readings = weight * steps.observed.sum()
         self.longest_run = int(np.diff(np.flatnonzero(np.append(steps.start, True))).max())
         self.noisy = method == "particle"
         self.particles = PARTICLE_COUNTS[0]
-        self.effective_size = float("nan")
+        self._steps, self._rows = steps, block or len(steps.start)
+        self._blocks = blocks(steps, self._rows)
         self.local = np.zeros(0)
         if method == "free-form":
-            self.anchors = _anchors(self.structure, model.values, steps)
+            self._anchors = [_anchors(self.structure, model.values, one) for one in self._blocks]
             self.local = np.zeros(local_shape(len(steps.start), self.structure.states))
 
     def information(self, model: Model) -> np.ndarray:
-        about = None
+        about: list[Any] = [None] * len(self._blocks)
         if self.noisy:
-            report = self._evaluate(model.values, np.zeros((1, self.structure.size)))[3]
-            self._follow_effective_size(report.effective_size)
-            about = jax.tree.map(lambda stack: np.roll(stack[0], 1, axis=0), report.smoothed)
-        return self.weight * information(model, self.method, self.steps, about)
+            results = self._evaluate(model.values, np.zeros((1, self.structure.size)))
+            reports = [jax.tree.map(lambda stack: stack[0], result[3]) for result in results]
+            self._follow_effective_size(joined(reports).effective_size)
+            about = [jax.tree.map(lambda s: np.roll(s, 1, axis=0), r.smoothed) for r in reports]
+        jobs = zip(self._blocks, about, strict=True)
+        parts = in_parallel(lambda job: information(model, self.method, *job), jobs)
+        return self.weight * np.sum(parts, axis=0)
 
     def __call__(self, numbers: np.ndarray, offsets: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient, by_local, _ = self._evaluate(numbers, offsets)
-        if by_local is not None:
-            gradient = np.concatenate([gradient, by_local.ravel()])
-        return self.weight * float(value), self.weight * gradient
+        results = self._evaluate(numbers, offsets)
+        values, gradients, by_local, _ = zip(*results, strict=True)
+        groups = len(results) // len(self._blocks)
+        gradient = np.sum(gradients, axis=0)
+        if self.local.size:
+            gradient = np.append(gradient, np.reshape(by_local, (groups, -1)).sum(0))
+        return self.weight / groups * float(np.sum(values)), self.weight / groups * gradient
 
-    def _evaluate(self, numbers: np.ndarray, offsets: np.ndarray) -> Any:
+    def extras(self, local: np.ndarray) -> Extras | None:
+        """The free-form chain that these local numbers stand for."""
+        return Extras(joined(self._anchors), local) if self.local.size else None
+
+    def _evaluate(self, numbers: np.ndarray, offsets: np.ndarray) -> list[Any]:
+        """For each group of draws, each block."""
         values, local = np.split(numbers, [self.structure.size])
         # On a CPU each core takes a draw. Mean-field's one chain needs all of them together.
-        apart = on_cpu() and self.method != "mean-field"
-        groups = np.split(offsets, len(offsets) if apart else 1)
-        jobs = [(group, self.steps, self._extras(len(group), local)) for group in groups]
+        apart = on_cpu() and self.method not in MEAN_FIELD
+        jobs = [
+            (group, steps, self._block_extras(index, len(group), local))
+            for group in np.split(offsets, len(offsets) if apart else 1)
+            for index, steps in enumerate(self._blocks)
+        ]
         static = self.structure, self.method
-        results = in_parallel(lambda job: value_and_gradient(static, values, *job), jobs)
-        with np.errstate(all="ignore"):  # the trainer refuses a step that is not finite
-            return jax.tree.map(lambda *parts: sum(parts) / len(parts), *results)
+        return in_parallel(lambda job: value_and_gradient(static, values, *job), jobs)
 
-    def _extras(self, draws: int, local: np.ndarray) -> Extras:
+    def _block_extras(self, index: int, draws: int, local: np.ndarray) -> Extras:
         if self.method == "free-form":
-            return Extras(self.anchors, local.reshape(self.local.shape))
+            own = local.reshape(len(self._blocks), self._rows, *self.local.shape[1:])[index]
+            return Extras(self._anchors[index], own)
         if self.method == "particle":
-            shape = len(self.steps.start), self.particles, self.structure.states
+            shape = self._rows, self.particles, self.structure.states
             parts = [draw_randomness(self.rng, *shape) for _ in range(draws)]
             return Extras(jax.tree.map(lambda *arrays: np.stack(arrays), *parts))
         return Extras()
 
     def _follow_effective_size(self, sizes: np.ndarray) -> None:
-        weighed = ~self.steps.start & self.steps.observed.any(1)
-        if weighed.any():
-            self.effective_size = float(np.quantile(sizes[:, weighed], 0.02))
-        if self.effective_size < FEWEST_EFFECTIVE:
+        weighed = ~self._steps.start & self._steps.observed.any(1)
+        if weighed.any() and np.quantile(sizes[weighed], 0.02) < FEWEST_EFFECTIVE:
             self.particles = min(2 * self.particles, PARTICLE_COUNTS[-1])

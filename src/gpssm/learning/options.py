@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpssm.errors import DataError
-from gpssm.kernels import SquaredExponential
+from gpssm.kernels import DEFAULT_KERNEL
 from gpssm.kernels.base import KernelFunction
 from gpssm.variational.families import METHODS
 
@@ -69,7 +69,7 @@ class Options:
     states: int | None = None
     inducing: int | None = None
     method: str = "auto"
-    kernel: KernelFunction = SquaredExponential()
+    kernel: KernelFunction = DEFAULT_KERNEL
     mean: str = "linear"
     starts: int | None = None
     seed: int = 0

@@ -2,36 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.model import Model
-from gpssm.inference.packing import cut, length, pack, simulated
+from gpssm.inference.packing import blocks, joined, length, pack_blocks, pieces, rounded, simulated
 from gpssm.inference.system import Step
-from gpssm.learning.diagnosis import diagnose
-from gpssm.learning.inducing import covering, visited_points
+from gpssm.learning.diagnosis import Diagnosis, diagnose
+from gpssm.learning.inducing import covering
 from gpssm.learning.objective import Objective
 from gpssm.learning.task import Task
 from gpssm.learning.trainer import Schedule, Trainer
 from gpssm.prediction.estimation import estimate_states
 from gpssm.prediction.scores import correlation_span
-from gpssm.variational.families import SCOUT, Extras
+from gpssm.variational.families import SCOUT
 
 NOISE = ("log_process", "process_mixing", "log_sensor")
 GP = ("weights", "log_amplitude", "inducing", "log_lengthscale")
 DRAWS = 4
 LONGEST_SIMULATION = 1024
+LONGEST_BLOCK = 4096
 FEWEST_EFFECTIVE = 80  # readings that a record counts as, however correlated its errors
 SCOUTING_WEIGHT = 0.5  # simulation errors are correlated, so each counts as a fraction of one
 SWITCHED_OFF = -12.0  # the log amplitude of a linear candidate's GP
+
+
+def block_for(runs: Sequence[Step], earlier: int = 0) -> int:
+    """Rows per block. An earlier fit's size is kept if it at most halves the longest run."""
+    if 2 * earlier >= max(len(run.start) for run in runs):
+        return earlier
+    return rounded(min(length(runs), LONGEST_BLOCK))
 
 
 @dataclass(frozen=True)
 class Phases:
     task: Task
     runs: Sequence[Step]
-    rows: int = 0  # pad to at least this many, to share programs with a longer record
+    block: int  # rows per compiled block; a longer run is trained on in pieces
 
     def trainer(
         self, member: Member, method: str, draws: int, rng: np.random.Generator, weight: float = 1.0
@@ -46,18 +55,16 @@ class Phases:
             model = model.changed(log_process=np.log(3e-3), process_mixing=0.0)
             model = model.changed(log_sensor=member.model["log_sensor"])
             method, steps = SCOUT, self._open_loop
-        objective = Objective(method, model, steps, rng, weight)
+        objective = Objective(method, model, steps, rng, weight, self.block)
         return Trainer(objective, model, held, Schedule(draws))
 
     def posterior(
         self, member: Member, rng: np.random.Generator, rounds: int, final: bool
     ) -> Member:
         """Train q(v) and the noise, from a model that is already near its optimum."""
-        weight, method = 1.0, member.method
+        weight, method, given = 1.0, member.method, self.task.pinned(member.model)
         if member.purpose == "simulation":
             member, weight = self._tempered(member)
-        if method == "particle" and not member.particles:
-            member = replace(member, model=self._loosened(member))
         if method == "adf" and not final:
             method = explorer(member)
         draws = 2 if method == "particle" else DRAWS  # particles get fresh draws at every step
@@ -65,12 +72,23 @@ class Phases:
         if not member.curve:
             return member
         if member.purpose == "simulation":
-            member = replace(member, model=self._with_noise(member, rng, rounds))
-        points = visited_points(member.model, self.steps, length(self.runs))
+            member = replace(member, model=self._with_noise(member, given, rng, rounds))
+        points = self._visited(member.model)
         if not np.isfinite(points).all():
             return replace(member, curve=[])
-        model = replace(member.model, visited=np.array([points.min(0), points.max(0)]))
-        return replace(member, model=model)
+        return replace(member, model=self._for_new_records(member.model, points))
+
+    def handed_over(self, member: Member, method: str) -> Member:
+        """Ready for another method, with equation 4's Q.
+
+        Moment matching leaves a Q so small that a smoother or particles would lose the state.
+        """
+        scales = np.sqrt(np.diag(sum(self.diagnose(member).split)))
+        wider = np.maximum(scales / np.sqrt(np.diag(member.model.process_noise)), 1.0)
+        model = member.model.changed(log_process=member.model["log_process"] + np.log(wider))
+        held = self._held(member)
+        model = replace(model, values=np.where(held, member.model.values, model.values))
+        return replace(member, model=model, method=method)
 
     def covering(self, member: Member, count: int) -> Member:
         """The member with `count` inducing points that cover the data, if they may move."""
@@ -78,37 +96,53 @@ class Phases:
         fixed = self._held(member) & model.structure.mask("inducing", "weights")
         if fixed.any() or not count:
             return member
-        points = visited_points(model, self.steps, length(self.runs))
+        points = self._visited(model)
         return replace(member, model=covering(model, points, count))
 
-    @property
-    def steps(self) -> Step:
-        return pack(self.runs, self.rows)
+    def diagnose(self, member: Member) -> Diagnosis:
+        return diagnose(member, self.steps, self.block)
 
-    @property
+    @cached_property
+    def steps(self) -> Step:
+        parts = [piece for run in self.runs for piece in pieces(run, self.block)]
+        return pack_blocks(parts, self.block)
+
+    @cached_property
     def _open_loop(self) -> Step:
-        windows = [
-            cut(run, rows[0], rows[-1] + 1)
-            for run in self.runs
-            for rows in np.array_split(
-                range(len(run.start)), -(-len(run.start) // LONGEST_SIMULATION)
-            )
-        ]
-        return pack([simulated(run) for run in windows], self.rows)
+        longest = min(self.block, LONGEST_SIMULATION)
+        parts = [simulated(piece) for run in self.runs for piece in pieces(run, longest)]
+        return pack_blocks(parts, self.block)
+
+    def _filtered(self, model: Model, steps: Step) -> np.ndarray:
+        return joined(
+            [
+                estimate_states(model.structure, "adf", model.values[None], part).mean[0]
+                for part in blocks(steps, self.block)
+            ]
+        )
+
+    def _visited(self, model: Model) -> np.ndarray:
+        """Each filtered state that moved on, beside the input that acted on it."""
+        steps = self.steps
+        return np.hstack([self._filtered(model, steps)[:-1], steps.input[1:]])[~steps.start[1:]]
+
+    def _for_new_records(self, model: Model, points: np.ndarray) -> Model:
+        """A new record may start anywhere that the training runs went."""
+        structure = model.structure
+        if not (self.task.held(structure) & structure.mask("log_initial")).any():
+            apart = points[:, : structure.states] - model["initial_mean"]
+            reach = 0.5 * np.log((apart**2).mean(0) + np.finfo(float).tiny)
+            model = model.changed(log_initial=np.maximum(model["log_initial"], reach))
+        return replace(model, visited=np.array([points.min(0), points.max(0)]))
 
     def _held(self, member: Member) -> np.ndarray:
         structure = member.model.structure
         return self.task.held(structure) | structure.mask(*(GP if member.linear else ()))
 
-    def _loosened(self, member: Member) -> Model:
-        """With equation 4's Q. At the small Q that moment matching leaves, particles get lost."""
-        noise = sum(diagnose(replace(member, method="adf"), self.steps).split)
-        return member.model.changed(log_process=0.5 * np.log(np.diag(noise)), process_mixing=0.0)
-
     def _tempered(self, member: Member) -> tuple[Member, float]:
         """Match the noise to the simulation errors, and count how many of them are independent."""
         model, steps = member.model.changed(log_process=np.log(3e-3)), self._open_loop
-        states = estimate_states(model.structure, "adf", model.values[None], steps).mean[0]
+        states = self._filtered(model, steps)
         errors = steps.reading - states @ model["sensor"][:, :-1].T - model["sensor"][:, -1]
         scored = steps.observed * steps.open_loop[:, None] > 0
         if not np.isfinite(errors).all() or not scored.any(0).all():
@@ -119,12 +153,15 @@ class Phases:
         weight = float(min(1.0, max(1 / span, FEWEST_EFFECTIVE / scored.sum())))
         return replace(member, model=member.model.changed(log_sensor=log_sensor)), weight
 
-    def _with_noise(self, member: Member, rng: np.random.Generator, rounds: int) -> Model:
+    def _with_noise(
+        self, member: Member, given: Model, rng: np.random.Generator, rounds: int
+    ) -> Model:
         """Split the simulation's error between process and sensor, with the dynamics held."""
         error = member.model["log_sensor"].mean()
-        model = self.task.pinned(member.model.changed(log_process=error - 2.0))
+        model = member.model.changed(log_process=error - 2.0)
+        model = replace(model, values=np.where(self._held(member), given.values, model.values))
         held = self._held(member) | ~model.structure.mask(*NOISE, "log_amplitude")
-        objective = Objective(SCOUT, model, self.steps, rng)
+        objective = Objective(SCOUT, model, self.steps, rng, block=self.block)
         return Trainer(objective, model, held, Schedule(0, hold_spread=True)).run(rounds).best
 
 
@@ -140,8 +177,8 @@ def trained(member: Member, trainer: Trainer) -> Member:
         member,
         model=trainer.best,
         curve=list(trainer.curve),
-        stopped=trainer.stopped or "reached its limit of rounds",
+        stopped=trainer.stopped or "it had reached its limit of rounds",
         particles=objective.particles if objective.noisy else 0,
-        extras=Extras(objective.anchors, trainer.best_local) if objective.local.size else None,
+        extras=objective.extras(trainer.best_local),
         numbers=trainer.numbers,
     )

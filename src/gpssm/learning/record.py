@@ -32,6 +32,7 @@ class Record:
     columns: Columns
     options: Options
     interval: float | None  # between rows, where the training data had even times
+    block: int  # the rows that the training programs were compiled for
     account: Account
 
     @property

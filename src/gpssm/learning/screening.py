@@ -9,11 +9,17 @@ from gpssm.errors import DataError
 
 WILD = 10.0  # times the range of all the other readings
 FEWEST_READINGS = 3
+MOST_ROWS = 200_000
 
 
 def check_trainable(data: Data) -> None:
     if not data.columns.outputs:
         raise DataError("There is nothing to fit. Name the measured columns with outputs=.")
+    if len(data) > MOST_ROWS:
+        raise DataError(
+            f"There are {len(data)} rows, and a fit takes at most {MOST_ROWS}. "
+            f"Fit on a part, such as data[:{MOST_ROWS}], or on fewer runs."
+        )
     for name, count in zip(data.columns.outputs, (~np.isnan(data.y)).sum(0), strict=True):
         if count < FEWEST_READINGS:
             raise DataError(

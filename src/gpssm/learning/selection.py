@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.structure import Structure
 from gpssm.errors import FitError
-from gpssm.inference.packing import length
 from gpssm.inference.system import Step
 from gpssm.learning.choice import (
     METHOD_MARGIN,
@@ -18,9 +18,9 @@ from gpssm.learning.choice import (
     companions,
     ranked,
     simplest,
+    weighted,
 )
-from gpssm.learning.diagnosis import diagnose
-from gpssm.learning.holdout import Holdout
+from gpssm.learning.holdout import Holdout, simulation_error
 from gpssm.learning.options import Options
 from gpssm.learning.phases import Phases
 from gpssm.learning.progress import Progress
@@ -44,14 +44,12 @@ class Outcome:
 
 
 class Search:
-    def __init__(self, task: Task, runs: Sequence[Step], progress: Progress) -> None:
+    def __init__(self, task: Task, runs: Sequence[Step], progress: Progress, block: int) -> None:
         self.task, self.options, self.progress = task, task.options, progress
         self.rng = np.random.default_rng(self.options.seed)
         self.holdout = Holdout.of(runs)
-        self.whole = Phases(task, runs)
-        # Padding costs less than compiling again, unless the record is far longer.
-        similar = length(runs) < 2 * length(self.holdout.training)
-        self.part = Phases(task, self.holdout.training, length(runs) * similar)
+        self.whole = Phases(task, runs, block)
+        self.part = Phases(task, self.holdout.training, block)
         # Only `adf` can keep dynamics that were trained for simulation, or mix several models.
         self.named_method = self.options.method not in ("auto", "adf")
         self.judged: list[Judged] = []
@@ -65,15 +63,22 @@ class Search:
             chosen = [self._by_objective(lineup)]
         candidates = [entry.row(chosen) for entry in ranked(self.judged)]
         if self.named_method:
-            chosen = [replace(self._refit(chosen, JUDGING_ROUNDS)[0], method=self.options.method)]
+            chosen = [
+                self.whole.handed_over(self._refit(chosen, JUDGING_ROUNDS)[0], self.options.method)
+            ]
         members = self._refit(chosen, MOST_ROUNDS if len(chosen) == 1 else MIXED_ROUNDS)
-        baseline = self._refit_baseline(self._linear_model(members[0].model.structure))
+        if dropped := len(chosen) - len(members):
+            self.reasons.append(
+                f"{dropped} of the kept models simulated the whole record badly, and left the mix."
+            )
+        linear = self._linear_model(members[0].model.structure)
+        baseline = self._refit_baseline(linear, JUDGING_ROUNDS)
         return Outcome(members, baseline, candidates, self.reasons)
 
     def resume(self, members: Sequence[Member], baseline: Member) -> tuple[list[Member], Member]:
         """A few more rounds on new data, with the inducing points moved to cover them."""
         moved = [self.whole.covering(one, one.model.structure.inducing) for one in members]
-        return self._refit(moved, REFIT_ROUNDS), self._refit_baseline(baseline)
+        return self._refit(moved, REFIT_ROUNDS), self._refit_baseline(baseline, REFIT_ROUNDS)
 
     def _lineup(self) -> Lineup:
         units, options = self.task.units, self.options
@@ -136,7 +141,7 @@ class Search:
             why = "is linear" if member.linear else "was trained for simulation"
             self.reasons.append(f"The method is adf, as the leading model {why}.")
             return member
-        share = diagnose(member, self.part.steps).shares["linearisation"]
+        share = self.part.diagnose(member).shares["linearisation"]
         limited = share > LINEARISATION_LIMIT
         self.reasons.append(
             f"Linearisation error was {share:.0%} of the process noise under a Gaussian smoother, "
@@ -144,7 +149,7 @@ class Search:
             f"so particles were {'' if limited else 'not '}tried."
         )
         for method in ["slf", "particle"] if limited else ["slf"]:
-            start = replace(lead.member, method=method)
+            start = self.part.handed_over(lead.member, method)
             for entry in ranked(self._judge([start], MIXED_ROUNDS, method)):
                 ratio = entry.score / lead.score
                 member = entry.member if ratio <= METHOD_MARGIN else member
@@ -165,7 +170,11 @@ class Search:
 
     def _refit(self, members: Sequence[Member], rounds: int) -> list[Member]:
         settled = self._settle(self.whole, members, rounds, "fitting all rows", final=True)
-        return _some([member for member in settled if member.curve])
+        members = _some([member for member in settled if member.curve])
+        if len(members) == 1:
+            return members
+        error = partial(simulation_error, runs=self.whole.runs)
+        return weighted(members, self.progress.map("weighing", error, members))
 
     def _settle(
         self,
@@ -176,20 +185,22 @@ class Search:
         final: bool = False,
     ) -> list[Member]:
         jobs = list(zip(members, self.rng.spawn(len(members)), strict=True))
-        return self.progress.map(stage, lambda job: phases.posterior(*job, rounds, final), jobs)
+        return self.progress.map(
+            stage, lambda job: phases.posterior(job[0], job[1], rounds, final), jobs
+        )
 
     def _linear_model(self, structure: Structure) -> Member:
         """The best linear candidate or, if none was raced, one of this size."""
-        for entry in ranked(self.judged):
-            if entry.member.linear:
-                return entry.member
+        for judged in ranked(self.judged):
+            if judged.member.linear:
+                return judged.member
         entry = Entry("subspace", "simulation" if structure.inputs else "prediction", linear=True)
         phases = replace(self.part, task=self._unconstrained)
         return _some(race(phases, [(structure, entry)], self.rng, self.progress))[0]
 
-    def _refit_baseline(self, member: Member) -> Member:
+    def _refit_baseline(self, member: Member, rounds: int) -> Member:
         phases = replace(self.whole, task=self._unconstrained)
-        return self._settle(phases, [member], JUDGING_ROUNDS, "linear baseline")[0]
+        return self._settle(phases, [member], rounds, "linear baseline")[0]
 
     @property
     def _unconstrained(self) -> Task:

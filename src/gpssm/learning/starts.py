@@ -56,7 +56,7 @@ def _model(
     acting = np.concatenate([np.roll(record.acting, -1, axis=0) for record in records])
     pace = np.concatenate([np.diff(sequence, axis=0) for sequence in sequences]).std(0) + 0.01
     return Model.blank(structure).changed(
-        linear=line.transition - np.eye(*line.transition.shape),
+        linear=line.transition - structure.identity,
         sensor=line.sensor if sensor is None else sensor,
         inducing=spread_points(np.hstack([states, acting]), structure.inducing, rng),
         log_lengthscale=np.log(LENGTHSCALE),
@@ -161,7 +161,7 @@ def filter_bank_start(
     model = _model(structure, records, states, sensor, rng)
     visible = np.arange(structure.states) < structure.outputs
     linear = model["linear"].copy()
-    linear[visible] = -0.7 * np.eye(*linear.shape)[visible]
+    linear[visible] = -0.7 * structure.identity[visible]
     return model.changed(
         linear=linear,
         log_amplitude=np.log(np.where(visible, 1.0, 1e-3)),

@@ -89,6 +89,6 @@ class Task:
         if options.mean != "linear":
             given["linear"] = np.zeros(structure.shapes["linear"])
             if options.mean == "zero":
-                given["linear"] -= np.eye(*structure.shapes["linear"])
-                given["linear"][:, -1] = states.scaled(0.0)
+                given["linear"] -= structure.identity
+                given["linear"][:, -1] = -states.offset / states.size
         return {name: on_grid(block) for name, block in given.items()}

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpssm.dynamics.model import Model
-from gpssm.gaussian.algebra import inverse_factor
+from gpssm.gaussian.algebra import inverse_factor, square_factor
 from gpssm.learning.descent import Point, Preconditioner, noisy_descent, quasi_newton
 from gpssm.learning.objective import Objective
 from gpssm.learning.prior import Prior, divergence
@@ -128,7 +128,10 @@ class Trainer:
         return penalty + growth - value, np.pad(slope + pull, (0, len(self._local))) - gradient
 
     def _penalty(self, numbers: np.ndarray) -> tuple[float, np.ndarray]:
-        return self._prior.penalty(numbers[: len(self._free)], self._free, self._determined)
+        counted = self._free.copy()
+        # Held weights still bear on the amplitude of their prior.
+        counted[: len(self._determined)] |= self._determined != 0
+        return self._prior.penalty(numbers[: len(self._free)], counted, self._determined)
 
     def _value(self, point: Point) -> float:
         """The method's objective plus the log prior of the point estimates."""
@@ -162,14 +165,17 @@ class Trainer:
     def _with_tightening(self, tightening: float) -> tuple[float, Point, Model, np.ndarray]:
         size = self.model.structure.uncertain
         free = np.flatnonzero(self._free[:size])
-        prior = self._prior.precision(self.model.values)[free]
-        self._determined = np.zeros(size)
+        prior = self._prior.precision(self.model.values)[:size]
         if not self.schedule.hold_spread:
-            precision = self._information[np.ix_(free, free)] + np.diag(prior + tightening)
+            precision = self._information[np.ix_(free, free)] + np.diag(prior[free] + tightening)
             spread = np.zeros((size, size))
             spread[np.ix_(free, free)] = inverse_factor(precision)
+            held = np.flatnonzero(~self._free[:size])
+            if self.model.spread[held].any():  # a held part keeps the uncertainty that it had
+                spread[np.ix_(held, held)] = square_factor(self.model.spread[held])
             self.model = replace(self.model, spread=spread)
-            self._determined[free] = 1 - prior * (spread[free] ** 2).sum(1)
+        variance = (self.model.spread**2).sum(1)
+        self._determined = (variance > 0) * (1 - prior * variance)
         numbers = np.concatenate([self.model.values, self._local])
         point = Point(numbers, *self._loss(numbers))
         value = self._value(point) if point.finite else -np.inf
@@ -213,4 +219,4 @@ class Trainer:
             if self.objective.noisy and self._rate > NOISY_RATE / 2**NOISY_HALVINGS:
                 self._rate, self._since = self._rate / 2, len(self.curve)
             else:
-                self.stopped = "converged"
+                self.stopped = "it had converged"

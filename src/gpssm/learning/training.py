@@ -12,9 +12,8 @@ from threadpoolctl import threadpool_limits
 from gpssm.data import Data
 from gpssm.dynamics.units import Units
 from gpssm.errors import DataError, GPSSMWarning
-from gpssm.inference.packing import pack
-from gpssm.learning.diagnosis import diagnose
 from gpssm.learning.options import Options
+from gpssm.learning.phases import block_for
 from gpssm.learning.progress import Progress
 from gpssm.learning.record import Account, Record
 from gpssm.learning.screening import (
@@ -37,7 +36,7 @@ def as_data(data: Any, name: str = "data") -> Data:
 
 
 def train(data: Data, options: Options, interval: float | None, progress: bool | None) -> Record:
-    return _record(data, options, None, interval, progress, Search.learn)
+    return _record(data, options, None, 0, interval, progress, Search.learn)
 
 
 def retrain(old: Record, data: Data, hold: tuple[str, ...], progress: bool | None) -> Record:
@@ -46,7 +45,7 @@ def retrain(old: Record, data: Data, hold: tuple[str, ...], progress: bool | Non
         return Outcome(members, baseline, old.account.candidates, old.account.reasons)
 
     options = replace(old.options, hold=(*old.options.hold, *hold))
-    record = _record(data, options, old.units, old.interval, progress, resume)
+    record = _record(data, options, old.units, old.block, old.interval, progress, resume)
     return replace(record, options=old.options, columns=old.columns)
 
 
@@ -54,6 +53,7 @@ def _record(
     data: Data,
     options: Options,
     units: Units | None,
+    earlier_block: int,
     interval: float | None,
     progress: bool | None,
     learn: Callable[[Search], Outcome],
@@ -68,12 +68,14 @@ def _record(
     units = units or Units.of(data, options.observation_matrix)
     runs = [units.steps(run) for run in data.runs]
     runs = [run._replace(reading=on_grid(run.reading), input=on_grid(run.input)) for run in runs]
+    block = block_for(runs, earlier_block)
 
     # Each core already has a model of its own, and BLAS threads would only fight over them.
     with threadpool_limits(1, "blas"):
-        outcome = learn(Search(Task(options, units), runs, Progress(progress)))
+        search = Search(Task(options, units), runs, Progress(progress), block)
+        outcome = learn(search)
         lead = outcome.members[0]
-        diagnosis = diagnose(lead, pack(runs))
+        diagnosis = search.whole.diagnose(lead)
 
     scale = units.states(lead.model.structure.states)
     change_of_units = float((~np.isnan(data.y)).sum(0) @ np.log(units.outputs.size))
@@ -92,4 +94,4 @@ def _record(
         noise_shares=diagnosis.shares,
     )
     members = [replace(member, extras=None) for member in outcome.members]
-    return Record(members, outcome.baseline, units, data.columns, options, interval, account)
+    return Record(members, outcome.baseline, units, data.columns, options, interval, block, account)

@@ -33,10 +33,11 @@ class Forecaster:
         self._firsts = np.cumsum([0] + [len(run.start) for run in histories])
         rng, steps = np.random.default_rng(seed), pack(histories)
         self._parts = []
-        pairs = np.array_split(range(paths // 2), len(members))
-        for member, share in zip(members, pairs, strict=True):
-            if len(share):
-                draws = member.model.draws(2 * len(share), rng)
+        weights = np.cumsum([0.0] + [member.weight for member in members])
+        pairs = np.diff(np.round(paths // 2 * weights / weights[-1])).astype(int)
+        for member, count in zip(members, 2 * pairs, strict=True):
+            if count:
+                draws = member.model.draws(count, rng)
                 states = estimate_states(
                     member.model.structure, member.method, draws, steps, "origin"
                 )

@@ -87,6 +87,12 @@ class Predictor:
         notes = self._warn_of_extrapolation(data)
         models = {"gpssm": self.members, "linear": [baseline]}
         tables = evaluate(models, steps, known, horizons, self.units.outputs, self.columns.outputs)
+        scored = set(tables[0]["horizon"])
+        notes += tuple(
+            f"No run is long enough to score horizon {steps}."
+            for steps in horizons
+            if str(steps) not in scored
+        )
         return Evaluation(*tables, notes)
 
     def at_times(self, states: States, times: Any) -> States:

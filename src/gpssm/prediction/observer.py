@@ -1,5 +1,6 @@
 """An online filter, one row at a time."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -27,7 +28,7 @@ def _systems(structure: Structure, draws: Array) -> System:
 
 @Program
 def _update(_: None, systems: System, beliefs: Any, step: Step, randomness: Any) -> Any:
-    def advance(system: System, belief: Any, noise: Randomness | None, step: Step) -> Any:
+    def advance(step: Step, system: System, belief: Any, noise: Randomness | None) -> Any:
         if noise is None:
             state = filter_step(system, moment_matched, belief, step, None).state
             return state, state
@@ -35,7 +36,7 @@ def _update(_: None, systems: System, beliefs: Any, step: Step, randomness: Any)
         return generation.children, generation.state
 
     def all_draws(systems: System, beliefs: Any, step: Step, randomness: Any) -> Any:
-        beliefs, states = each(lambda *own: advance(*own, step), systems, beliefs, randomness)
+        beliefs, states = each(partial(advance, step), systems, beliefs, randomness)
         return beliefs, mixture_moments(states)
 
     return fused(all_draws)(systems, beliefs, step, randomness)

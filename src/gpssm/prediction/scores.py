@@ -30,7 +30,10 @@ def at_horizon(
     if not windows:
         return None
     if len(windows) > most:
-        windows = [windows[index] for index in np.linspace(0, len(windows) - 1, most, dtype=int)]
+        # One-step errors are thinned in stretches, so that their autocorrelation can be seen.
+        stretch = min(most, 128) if horizon == 1 else 1
+        firsts = np.linspace(0, len(windows) - stretch, most // stretch, dtype=int)
+        windows = [window for first in firsts for window in windows[first : first + stretch]]
     predicted = forecaster.predict(runs, windows)
     tables = [readings(run) for run in runs]
     truth = np.array([tables[run][origin + horizon] for run, origin, _ in windows])
@@ -42,7 +45,7 @@ def in_simulation(
 ) -> Trial:
     """Rows after the first `known` of each run, simulated from the row `origins` names."""
     windows = [
-        Window(index, origin, len(run.start) - 1 - origin)
+        Window(index, int(origin), len(run.start) - 1 - origin)
         for index, (run, origin) in enumerate(zip(runs, origins, strict=True))
     ]
     scored = np.concatenate([np.arange(o + 1, o + 1 + n) >= known[run] for run, o, n in windows])

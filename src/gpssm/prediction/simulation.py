@@ -43,10 +43,8 @@ def _leashes(model: Model, draws: np.ndarray) -> Leash:
     slopes += np.eye(states)
     radii = np.maximum(np.abs(np.linalg.eigvals(slopes)).max(1), 1.0)
     low, high = model.visited[:, :states]
-    bounds = np.array([low - MARGIN * (high - low), high + MARGIN * (high - low)])
-    return Leash(
-        *np.repeat(bounds[:, None], len(draws), 1), slopes * (radii**-2 - 1)[:, None, None]
-    )
+    reach = np.full((len(draws), 1), MARGIN) * (high - low)
+    return Leash(low - reach, high + reach, slopes * (radii**-2 - 1)[:, None, None])
 
 
 def _path(system: System, leash: Leash, origins: Gaussian, normal: Array, steps: Step) -> Predicted:
@@ -71,7 +69,9 @@ def _path(system: System, leash: Leash, origins: Gaussian, normal: Array, steps:
 @Program
 def _paths(structure: Structure, draws: Array, per_path: Any, steps: Step) -> Predicted:
     def paths(systems: System, per_path: Any, steps: Step) -> Predicted:
-        return each(lambda system, own: _path(system, *own, steps), systems, per_path)
+        return each(
+            lambda system, own: _path(system, own[0], own[1], own[2], steps), systems, per_path
+        )
 
     return fused(paths)(jax.vmap(structure.system)(draws), per_path, steps)
 

@@ -17,7 +17,8 @@ from gpssm.variational.bound import bound_terms, link_terms
 from gpssm.variational.free_form import free_form_chain
 from gpssm.variational.optimal import optimal_chain
 
-METHODS = ("slf", "ekf", "optimal", "adf", "particle", "mean-field", "free-form")
+MEAN_FIELD = ("mean-field", "mean-field-optimal")  # by the smoothers of slf and of optimal
+METHODS = ("slf", "ekf", "optimal", "adf", "particle", "free-form", *MEAN_FIELD)
 SCOUT = "scout"  # a cheap stand-in for `adf`, used to explore starting points
 PASSES = 3
 
@@ -50,15 +51,23 @@ def _best_chain(systems: System, steps: Step) -> Chain:
     systems = jax.lax.stop_gradient(systems)
 
     def log_joint(link: Chain, step: Step) -> Array:
-        return jax.vmap(lambda system: sum(link_terms(system, link, step)))(systems).mean()
+        return jnp.mean(jax.vmap(lambda system: sum(link_terms(system, link, step)))(systems))
 
-    average = jax.tree.map(lambda leaf: leaf.mean(0), systems)
-    return optimal_chain(log_joint, smoothed_chain("slf", average, steps), steps)
+    return optimal_chain(log_joint, smoothed_chain("slf", _averaged(systems), steps), steps)
+
+
+def _averaged(systems: System) -> System:
+    """f is linear in its draws, so this system's mean function is the average of theirs."""
+    return jax.tree.map(lambda leaf: leaf.mean(0), systems)
 
 
 def over_chains(method: str, function: Any, systems: System, steps: Step, extras: Extras) -> Any:
     """`function(system, chain, steps)` for each draw in `systems` with its q(x|v)."""
-    shared = _best_chain(systems, steps) if method == "mean-field" else None
+    shared = None
+    if method == "mean-field":
+        shared = smoothed_chain("slf", _averaged(systems), steps)
+    elif method == "mean-field-optimal":
+        shared = _best_chain(systems, steps)
 
     def one(system: System) -> Any:
         if method == "free-form" and extras.local is not None:
