@@ -11,7 +11,7 @@ from tests.small_models import PLANE, linear_model, linear_oracle, nonlinear_mod
 NO_OFFSET = np.zeros((1, PLANE.size))
 
 # Their chains come from a search that stops near the optimum, and the gradient assumes it is there.
-SEARCHED = ("optimal", "mean-field")
+SEARCHED = ("optimal", "mean-field-optimal")
 GAUSSIAN = ("slf", "ekf", "adf", "free-form", *SEARCHED)
 
 

@@ -46,7 +46,9 @@ def test_mean_field_is_the_best_single_chain_for_all_draws():
     @Program
     def shared_states(structure, draws, steps):
         def states(systems, steps):
-            return over_chains("mean-field", lambda _, chain, __: chain, systems, steps, Extras())
+            return over_chains(
+                "mean-field-optimal", lambda _, chain, __: chain, systems, steps, Extras()
+            )
 
         return fused(states)(jax.vmap(structure.system)(draws), steps).after
 

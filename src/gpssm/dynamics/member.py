@@ -17,6 +17,9 @@ class Member:
     stopped: str = ""
     particles: int = 0
     weight: float = 1.0  # in forecasts, relative to the other members
+    # The standard deviation of each output's unmodelled drift, reached after `drift_rows`.
+    drift: list[float] = field(default_factory=list)
+    drift_rows: int = 1
     extras: Any = None  # the free-form parameters, which belong to the training data
     numbers: int = 0  # how many were learnt, the posterior's covariance included
 

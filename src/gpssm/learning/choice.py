@@ -1,7 +1,6 @@
 """Which of the judged candidates leads, and which are mixed with it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,6 @@ from gpssm.dynamics.member import Member
 MOST_MEMBERS = 10
 MIXING_MARGIN = 1.5  # a member scores within this factor of the best
 SIMPLICITY_MARGIN = 1.1  # a smaller model leads unless it scores worse by this factor
-FAILURE_MARGIN = 2.5  # times the median error, past which a member is dropped
 METHOD_MARGIN = 1.05  # likewise a more exact method
 
 
@@ -64,18 +62,3 @@ def companions(lead: Judged, ranking: Sequence[Judged]) -> list[Member]:
         and entry.shortest <= near
     ]
     return good[: MOST_MEMBERS - 1]
-
-
-def weighted(members: Sequence[Member], errors: Sequence[float]) -> list[Member]:
-    """Weights from the error in simulating the training data, which a short holdout can miss.
-
-    Doing better than the median earns nothing, as that may be overfitting.
-    """
-    usual = float(np.median(errors))
-    if not 0 < usual < np.inf:
-        return list(members)
-    return [
-        replace(member, weight=(usual / max(usual, error)) ** 2)
-        for member, error in zip(members, errors, strict=True)
-        if error <= FAILURE_MARGIN * usual
-    ]

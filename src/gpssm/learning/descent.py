@@ -78,5 +78,7 @@ def noisy_descent(
         trial = Point(point.numbers - move, *loss(point.numbers - move))
         if trial.finite and trial.loss < point.loss + LARGEST_PROMISE:
             point = trial
+        else:  # the loss to beat may itself have been luck
+            point = point._replace(loss=point.loss + 0.2 * LARGEST_PROMISE)
         losses.append(point.loss)
     return point._replace(loss=float(np.median(losses)))

@@ -48,7 +48,7 @@ def diagnose(member: Member, steps: Step, block: int) -> Diagnosis:
     draws = model.draws(DRAWS, np.random.default_rng(0))
     groups = np.split(draws, 1 if member.method in MEAN_FIELD else DRAWS)
     parts = blocks((steps, member.extras or Extras()), block)
-    static = model.structure, member.method
+    static = model.structure, "adf" if member.method == "particle" else member.method
     jobs = [(group, *part) for part in parts for group in groups]
     terms, split = joined(in_parallel(lambda job: _diagnose(static, *job), jobs))
     bound = {name: float(values.sum() / DRAWS) for name, values in terms._asdict().items()}

@@ -19,7 +19,7 @@ PATHS = 32
 HORIZONS = {"1 step": 1, "10 steps": 10}
 
 
-def _sample(runs: Sequence[Step]) -> list[Step]:
+def sample_of(runs: Sequence[Step]) -> list[Step]:
     if length(runs) <= MOST_ROWS:
         return list(runs)
     size = MOST_ROWS // 4
@@ -36,7 +36,7 @@ class Holdout:
 
     @classmethod
     def of(cls, runs: Sequence[Step]) -> "Holdout":
-        runs = _sample(runs)
+        runs = sample_of(runs)
         long = [index for index, run in enumerate(runs) if len(run.start) >= 4]
         if len(long) >= WHOLE_RUNS:
             out = long[1 :: round(1 / SHARE)]
@@ -73,18 +73,6 @@ class Holdout:
                 score = Mixture.of(*predicted).crps(truth)[~np.isnan(truth)].mean()
                 scores[name] = float(score) if np.isfinite(score) else np.inf
         return scores
-
-
-def simulation_error(member: Member, runs: Sequence[Step]) -> float:
-    """RMSE of the mean forecast of each run from its first rows."""
-    runs = _sample(runs)
-    known = np.array([lead_in(run) for run in runs])
-    forecaster = Forecaster([member], runs, PATHS, seed=0)
-    predicted, truth = in_simulation(forecaster, runs, list(known), list(known - 1))
-    errors = (predicted.mean.mean(0) - truth)[~np.isnan(truth)]
-    return (
-        float(np.sqrt((errors**2).mean())) if errors.size and np.isfinite(errors).all() else np.inf
-    )
 
 
 def _rows_to_train_on(run: Step) -> int:

@@ -61,6 +61,8 @@ class Objective:
         self.readings = weight * steps.observed.sum()
         self.longest_run = int(np.diff(np.flatnonzero(np.append(steps.start, True))).max())
         self.noisy = method == "particle"
+        # A re-linearised smoother can jump between two readings of the data, which leaves cliffs.
+        self.rough = method in ("slf", "ekf", "mean-field")
         self.particles = PARTICLE_COUNTS[0]
         self._steps, self._rows = steps, block or len(steps.start)
         self._blocks = blocks(steps, self._rows)
@@ -71,7 +73,7 @@ class Objective:
 
     def information(self, model: Model) -> np.ndarray:
         about: list[Any] = [None] * len(self._blocks)
-        if self.noisy:
+        if self.method == "particle":
             results = self._evaluate(model.values, np.zeros((1, self.structure.size)))
             reports = [jax.tree.map(lambda stack: stack[0], result[3]) for result in results]
             self._follow_effective_size(joined(reports).effective_size)

@@ -178,7 +178,7 @@ def trained(member: Member, trainer: Trainer) -> Member:
         model=trainer.best,
         curve=list(trainer.curve),
         stopped=trainer.stopped or "it had reached its limit of rounds",
-        particles=objective.particles if objective.noisy else 0,
+        particles=objective.particles if objective.method == "particle" else 0,
         extras=objective.extras(trainer.best_local),
         numbers=trainer.numbers,
     )

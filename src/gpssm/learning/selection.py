@@ -18,13 +18,13 @@ from gpssm.learning.choice import (
     companions,
     ranked,
     simplest,
-    weighted,
 )
-from gpssm.learning.holdout import Holdout, simulation_error
+from gpssm.learning.holdout import Holdout
 from gpssm.learning.options import Options
 from gpssm.learning.phases import Phases
 from gpssm.learning.progress import Progress
 from gpssm.learning.race import Entry, entries, race
+from gpssm.learning.replay import replayed, weighted
 from gpssm.learning.task import Task
 
 INDUCING = (16, 32)
@@ -66,7 +66,9 @@ class Search:
             chosen = [
                 self.whole.handed_over(self._refit(chosen, JUDGING_ROUNDS)[0], self.options.method)
             ]
-        members = self._refit(chosen, MOST_ROUNDS if len(chosen) == 1 else MIXED_ROUNDS)
+        # Models in a mix make up for each other, so more rounds would not repay their time.
+        thorough = len(chosen) == 1 or chosen[0].method != "adf"
+        members = self._refit(chosen, MOST_ROUNDS if thorough else MIXED_ROUNDS)
         if dropped := len(chosen) - len(members):
             self.reasons.append(
                 f"{dropped} of the kept models simulated the whole record badly, and left the mix."
@@ -170,11 +172,13 @@ class Search:
 
     def _refit(self, members: Sequence[Member], rounds: int) -> list[Member]:
         settled = self._settle(self.whole, members, rounds, "fitting all rows", final=True)
-        members = _some([member for member in settled if member.curve])
-        if len(members) == 1:
+        return self._replayed(_some([member for member in settled if member.curve]))
+
+    def _replayed(self, members: list[Member]) -> list[Member]:
+        if not members[0].model.structure.inputs:  # such a record cannot be simulated for long
             return members
-        error = partial(simulation_error, runs=self.whole.runs)
-        return weighted(members, self.progress.map("weighing", error, members))
+        replay = partial(replayed, runs=self.whole.runs)
+        return weighted(self.progress.map("weighing", replay, members))
 
     def _settle(
         self,
@@ -200,7 +204,7 @@ class Search:
 
     def _refit_baseline(self, member: Member, rounds: int) -> Member:
         phases = replace(self.whole, task=self._unconstrained)
-        return self._settle(phases, [member], rounds, "linear baseline")[0]
+        return self._replayed(self._settle(phases, [member], rounds, "linear baseline"))[0]
 
     @property
     def _unconstrained(self) -> Task:

@@ -2,7 +2,8 @@
 
 A round sets the posterior's covariance from the curvature, fixes the draws, and then takes a few
 quasi-Newton steps on everything else. With the draws fixed the loss is exact, so a line search
-keeps every step safe and convergence can be seen.
+keeps every step safe and convergence can be seen. A noisy objective takes plain natural-gradient
+steps on fresh draws instead, and so does a rough one once the line search has done what it can.
 """
 
 from dataclasses import dataclass, replace
@@ -19,8 +20,9 @@ from gpssm.learning.stability import Modes
 EVALUATIONS = 10  # per round
 PATIENCE = 3  # rounds
 FORGETTING = 0.4  # the weight of the newest draw in the running curvature
+BLOCKED_DAMPING = 30.0  # above this, steps were being cut short by cliffs
 NOISY_RATE = 0.5
-NOISY_HALVINGS = 3
+NOISY_HALVINGS = 2
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Trainer:
         self._local = objective.local.ravel()
         self._seed = objective.rng.integers(2**32)
         self._damping, self._rate, self._since = 1.0, NOISY_RATE, 0
+        self._stochastic = objective.noisy
+        self._settling: list[np.ndarray] = []
         # Added to the posterior's precision, for the curvature that Gauss-Newton cannot see.
         self._tightening, self._tighter = 0.0, True
         self._curvature = np.full(structure.size - structure.steering, 0.3 * objective.readings + 4)
@@ -74,8 +78,8 @@ class Trainer:
             self.stopped = "the objective was no longer finite"
             return
         solve = self._preconditioner()
-        if self.objective.noisy:
-            point = noisy_descent(self._loss, point, solve, EVALUATIONS // 2, self._rate)
+        if self._stochastic:
+            point = noisy_descent(self._loss, point, solve, EVALUATIONS, self._rate)
         else:
             tolerance = 0.01 * self.schedule.tolerance
             point, length = quasi_newton(self._loss, point, solve, EVALUATIONS, tolerance)
@@ -91,9 +95,10 @@ class Trainer:
         Curvature is averaged over draws. At the mean alone it misses the bent directions in
         which hidden states can be relabelled, and a straight step along those ruins the fit.
         """
-        sampled = self.schedule.draws and not self.objective.noisy
+        sampled = self.schedule.draws and not self._stochastic
         if not (sampled and self.curve):
-            if not self._measure(self.model.values, 1.0):
+            running = self._stochastic and self.curve
+            if not self._measure(self.model.values, FORGETTING if running else 1.0):
                 return None
             point = self._set_spread()
             if not sampled:
@@ -115,7 +120,7 @@ class Trainer:
     def _offsets(self) -> np.ndarray:
         if not self.schedule.draws:
             return np.zeros((1, self.model.structure.size))
-        seed = self.objective.rng if self.objective.noisy else self._seed
+        seed = self.objective.rng if self._stochastic else self._seed
         return self.model.offsets(self.schedule.draws, np.random.default_rng(seed))
 
     def _loss(self, numbers: np.ndarray) -> tuple[float, np.ndarray]:
@@ -147,7 +152,7 @@ class Trainer:
     def _set_spread(self) -> Point:
         """Update the covariance, searching along the tightening for the best objective."""
         best = self._with_tightening(self._tightening)
-        if not self.schedule.draws or self.schedule.hold_spread or self.objective.noisy:
+        if not self.schedule.draws or self.schedule.hold_spread or self._stochastic:
             return best[1]
         # The first search starts from nothing; later ones only track a slow drift.
         for attempt in range(1 if self.curve else 12):
@@ -208,15 +213,23 @@ class Trainer:
 
     def _record(self, value: float) -> None:
         self.curve.append(value)
-        # The best of a noisy curve is luck, so there the latest model is kept.
-        if value > self.best_value or self.objective.noisy:
+        if self._stochastic:
+            # The best of a noisy curve is luck. Average the last models instead.
+            self._settling = [*self._settling[-PATIENCE:], self.model.values]
+            self.best = replace(self.model, values=np.mean(self._settling, axis=0))
+            self.best_value = value
+        elif value > self.best_value:
             self.best, self.best_value = self.model, value
             self.best_local = self._local.reshape(self.best_local.shape)
         curve = self.curve[self._since :]
         if len(curve) <= PATIENCE:
             return
-        if max(curve[-PATIENCE:]) - max(curve[:-PATIENCE]) < self.schedule.tolerance:
-            if self.objective.noisy and self._rate > NOISY_RATE / 2**NOISY_HALVINGS:
-                self._rate, self._since = self._rate / 2, len(self.curve)
-            else:
-                self.stopped = "it had converged"
+        if max(curve[-PATIENCE:]) - max(curve[:-PATIENCE]) >= self.schedule.tolerance:
+            return
+        self._since = len(self.curve)
+        if self._stochastic and self._rate > NOISY_RATE / 2**NOISY_HALVINGS:
+            self._rate /= 2
+        elif self.objective.rough and not self._stochastic and self._damping > BLOCKED_DAMPING:
+            self._stochastic, self._damping, self.model = True, 1.0, self.best
+        else:
+            self.stopped = "it had converged"

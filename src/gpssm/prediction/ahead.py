@@ -41,7 +41,7 @@ class Forecaster:
                 states = estimate_states(
                     member.model.structure, member.method, draws, steps, "origin"
                 )
-                self._parts.append((member.model, draws, states))
+                self._parts.append((member, draws, states))
 
     def predict(self, runs: Sequence[Step], windows: Sequence[Window]) -> Predicted:
         """The windows' rows, stacked. `runs` extend the histories; their readings are not used."""
@@ -49,10 +49,21 @@ class Forecaster:
         steps = pack(parts)
         rows = [self._firsts[run] + origin for run, origin, _ in windows]
         rng, predicted = np.random.default_rng(self._seed + 1), []
-        for model, draws, states in self._parts:
+        for member, draws, states in self._parts:
             origins = jax.tree.map(lambda stack: stack[:, rows], states)
-            predicted.append(simulate(model, draws, origins, steps, rng))
+            paths = simulate(member.model, draws, origins, steps, rng)
+            predicted.append(_drifting(paths, member, steps, rng) if member.drift else paths)
         return jax.tree.map(lambda *stacks: np.concatenate(stacks)[:, ~steps.start], *predicted)
+
+
+def _drifting(paths: Predicted, member: Member, steps: Step, rng: np.random.Generator) -> Predicted:
+    """Each pair of paths drifts apart steadily, for as long as the training record lasted."""
+    rows = np.arange(len(steps.start))
+    ahead = rows - np.maximum.accumulate(np.where(steps.start, rows, 0))
+    ends = np.repeat(rng.standard_normal((len(paths.mean) // 2, 1, len(member.drift))), 2, axis=0)
+    ends[1::2] *= -1
+    drift = ends * member.drift * np.minimum(ahead / member.drift_rows, 1.0)[:, None]
+    return Predicted(paths.mean + drift, paths.variance, paths.sample + drift)
 
 
 def as_mixture(predicted: Predicted) -> Mixture:

@@ -1,0 +1,52 @@
+"""What simulating the training record from its inputs says about a finished member."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gpssm.dynamics.member import Member
+from gpssm.inference.packing import lead_in, length
+from gpssm.inference.system import Step
+from gpssm.learning.holdout import PATHS, sample_of
+from gpssm.prediction.ahead import Forecaster
+from gpssm.prediction.scores import correlation_span, in_simulation
+
+FAILURE_MARGIN = 2.5  # times the median error, past which a member is dropped
+DETECTABLE = 3.0  # standard errors
+REACH = 1.5  # record lengths, from the middle of the record to the end of one as long after it
+
+
+def replayed(member: Member, runs: Sequence[Step]) -> tuple[Member, float]:
+    """The member with its allowance for drift, and the RMSE of its simulation.
+
+    Plants drift, and a short record with slow errors cannot rule that out. The allowance is the
+    largest trend over the record that its errors would hide.
+    """
+    sample = sample_of(runs)
+    known = np.array([lead_in(run) for run in sample])
+    forecaster = Forecaster([replace(member, drift=[])], sample, PATHS, seed=0)
+    predicted, truth = in_simulation(forecaster, sample, list(known), list(known - 1))
+    errors, counts = predicted.mean.mean(0) - truth, (~np.isnan(truth)).sum(0)
+    if not counts.all() or not np.isfinite(predicted.mean).all():
+        return member, np.inf
+    variances = np.nanmean(errors**2, axis=0)
+    independent = counts * length(runs) / length(sample) / correlation_span(errors)
+    trend = REACH * DETECTABLE * np.sqrt(12 * variances / np.maximum(independent, 12))
+    member = replace(member, drift=trend.tolist(), drift_rows=length(runs))
+    return member, float(np.sqrt(variances.mean()))
+
+
+def weighted(replays: Sequence[tuple[Member, float]]) -> list[Member]:
+    """Weigh members by their errors over the whole record, which a short holdout can miss.
+
+    Doing better than the median earns nothing, as that may be overfitting.
+    """
+    usual = float(np.median([error for _, error in replays]))
+    if not 0 < usual < np.inf:
+        return [member for member, _ in replays]
+    return [
+        replace(member, weight=(usual / max(usual, error)) ** 2)
+        for member, error in replays
+        if error <= FAILURE_MARGIN * usual
+    ]
