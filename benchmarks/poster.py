@@ -52,9 +52,9 @@ def figure_2(out):
     left.set_title("q(f) from q(x)")
     left.legend(loc="lower left")
 
-    model, units, shown = fit.record.members[0].model, fit.record.units, np.arange(12)
-    draws = model.draws(6, np.random.default_rng(0))
-    states = estimate_states(model.structure, "slf", draws, pack([units.steps(data.runs[0])]))
+    member, units, shown = fit.record.members[0], fit.record.units, np.arange(12)
+    draws = member.model.draws(6, np.random.default_rng(0))
+    states = estimate_states(member, draws, pack([units.steps(data.runs[0])]))
     states = units.states(1).restored_gaussian(jax.tree.map(lambda s: s[:, shown], states))
     for shift, mean, cov in zip(np.linspace(-0.3, 0.3, 6), *states, strict=True):
         right.errorbar(

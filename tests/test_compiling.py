@@ -1,3 +1,5 @@
+import threading
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -64,3 +66,20 @@ def test_scan_runs_backwards_and_differentiates():
 def test_nested_parallel_maps_keep_their_order():
     found = in_parallel(lambda row: in_parallel(lambda k: 3 * row + k, range(3)), range(40))
     assert np.ravel(found).tolist() == list(range(120))
+
+
+def test_an_error_in_one_job_stops_the_others_at_their_next_program():
+    identity, failed, calls = Program(lambda _, x: x), threading.Event(), []
+
+    def job(index):
+        if index == 0:
+            failed.set()
+            raise ValueError("first")
+        failed.wait(5)
+        for _ in range(100_000):
+            calls.append(identity(None, np.zeros(1)))
+
+    with pytest.raises(ValueError, match="first"):
+        in_parallel(job, [0, 1])
+    in_parallel(abs, range(64))
+    assert len(calls) < 50_000

@@ -16,7 +16,12 @@ import pytest
 
 import gpssm
 from gpssm import Data, DataError, GPSSMWarning, kernels
+from gpssm.dynamics.model import Model
+from gpssm.dynamics.units import Units
+from gpssm.dynamics.wild import without_wild_readings
 from gpssm.learning.objective import value_and_gradient
+from gpssm.learning.options import Options
+from gpssm.learning.task import Task
 from tests.systems import ROWS, SENSOR_SD, coverage, lag, lag_data, lag_record, quick_fit, rmse
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -148,6 +153,9 @@ def test_unix_times_are_the_same_as_no_times(fit, split):
     data = lag_data()
     timed = quick_fit(Data.from_arrays(data.y, data.u, 1.7e9 + 0.01 * np.arange(ROWS)))
     assert np.array_equal(timed.forecast(*split).mean, fit.forecast(*split).mean)
+    whole = Data.from_arrays(data.y, data.u, 1.7e9 + 0.01 * np.arange(ROWS))
+    with pytest.raises(DataError, match="before the history ends"):
+        timed.forecast(whole[:30], whole[10:40])
     with pytest.raises(DataError, match=r"model steps by 0\.0099|model steps by 0\.01"):
         timed.filter(Data.from_arrays(data.y, data.u, np.arange(ROWS)))
 
@@ -176,10 +184,60 @@ def test_a_wild_reading_is_named_and_discounted():
         assert transition_error(quick_fit(Data.from_arrays(y, u))) < 0.06
 
 
+@pytest.mark.parametrize(
+    ("cells", "blanked"),
+    [
+        ({5: 9999, 70: 9.0}, [5]),
+        (dict.fromkeys(range(20, 30), 9999), list(range(20, 30))),
+        ({3: 9999, 9: -999, 40: 32767}, [3, 9, 40]),
+        ({50 + k: 1000 * 0.3**k for k in range(6)}, []),  # a real spike, which decays
+        ({50 + k: 200 + k / 10 for k in range(20)}, []),  # a switch's second level
+    ],
+)
+@pytest.mark.filterwarnings("ignore::gpssm.GPSSMWarning")
+def test_only_glitches_are_blanked(cells, blanked):
+    y = lag_record()[1]
+    y[list(cells)] = list(cells.values())
+    assert (
+        np.flatnonzero(np.isnan(without_wild_readings(Data.from_arrays(y))[0].y)).tolist()
+        == blanked
+    )
+
+
+def test_a_wild_reading_does_not_reach_a_forecast_or_an_observer(fit, split):
+    y, observer = split[0].y, fit.observer()
+    y[-1] = 9999
+    with pytest.warns(GPSSMWarning, match="9999 in row 44"):
+        forecast = fit.forecast(Data.from_arrays(y, split[0].u), split[1])
+    assert rmse(forecast.mean, split[1].y) < 0.085
+    observer.update(0.0, 0.0)
+    with pytest.warns(GPSSMWarning, match="9999"):
+        assert abs(observer.update(9999, 0.0).mean.item()) < 0.1
+    with pytest.raises(DataError, match="Check its units"):
+        fit.filter(Data.from_arrays(y + 1e4, split[0].u))
+
+
+def test_drift_only_widens_the_bands(fit, split):
+    steady, drifting = (fit.forecast(*split, paths=201, drift=on) for on in (False, True))
+    assert len(steady.samples) == 201
+    assert rmse(steady.mean, drifting.mean) < 1e-3
+    assert steady.std[-20:].mean() < drifting.std[-20:].mean()
+
+
+def test_a_given_noise_scales_with_hidden_states_too():
+    def pinned(scale):
+        data = Data.from_arrays(scale * lag_data().y, lag_data().u)
+        task = Task(Options(process_noise=np.array(1e-3 * scale**2)), Units.of(data, None))
+        return task.pinned(Model.blank(task.structure(3, 4))).values
+
+    np.testing.assert_allclose(pinned(1e6), pinned(1.0), atol=1e-5)
+
+
 def test_a_constant_input_is_reported():
     with pytest.warns(GPSSMWarning, match="Input 'u' never changes"):
         fit = quick_fit(Data.from_arrays(lag_record()[1], np.full(ROWS, 3.0)))
     assert np.isfinite(fit.transition([0.0], [3.0]).std).all()
+    assert transition_error(fit.refit(lag_data())) < 0.06
 
 
 @pytest.mark.parametrize("kind", ["noise-free", "twice", "flat middle", "constant"])

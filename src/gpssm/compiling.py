@@ -4,7 +4,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -78,6 +78,8 @@ class Program:
         return len(self._executables)
 
     def __call__(self, static: Any, *arguments: Any) -> Any:
+        if (abandoned := getattr(_worker, "abandoned", None)) and abandoned.is_set():
+            raise CancelledError
         leaves, tree = jax.tree.flatten(arguments)
         key = (static, tree, tuple(np.shape(leaf) for leaf in leaves))
         with jax.enable_x64(True):
@@ -110,12 +112,21 @@ class Program:
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return ThreadPoolExecutor(cores, "gpssm", lambda: setattr(_worker, "busy", True))
+    return ThreadPoolExecutor(cores, "gpssm")
 
 
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map on threads, in order. A kernel uses one core and frees the interpreter while it runs."""
     items = list(items)
-    if len(items) < 2 or getattr(_worker, "busy", False):
+    if len(items) < 2 or hasattr(_worker, "abandoned"):
         return [function(item) for item in items]
-    return list(_pool().map(function, items))
+    abandoned = threading.Event()
+
+    def work(item: Item) -> Result:
+        _worker.abandoned = abandoned
+        return function(item)
+
+    try:
+        return list(_pool().map(work, items))
+    finally:  # after Ctrl-C or an error, the jobs that are still running stop at their next program
+        abandoned.set()

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
 
 from gpssm.archive import read_archive, write_archive
@@ -107,17 +106,20 @@ class Fit:
         times: Any = None,
         paths: int = 200,
         seed: int = 0,
+        drift: bool = True,
     ) -> Forecast:
         """Filter through `history`, then simulate at the inputs of `future`.
 
         The future's outputs are never read. Without inputs, `steps` or `times` can replace it.
+        `drift=False` leaves out the allowance for a plant that changes slowly.
         """
         paths, seed = whole_number("paths", paths, 8), whole_number("seed", seed, 0)
         history = as_data(history, "history")
         if sum(given is not None for given in (future, steps, times)) != 1:
             raise DataError("Say what to forecast with exactly one of future, steps and times.")
         if future is not None:
-            return self._predictor.forecast(history, as_data(future, "future"), paths, seed)
+            predictor = self._predictor if drift else self._predictor.without_drift()
+            return predictor.forecast(history, as_data(future, "future"), paths, seed)
         steps = None if steps is None else whole_number("steps", steps, 1)
         return self._predictor.forecast_blank(history, steps, times, paths, seed)
 
@@ -190,10 +192,10 @@ class Fit:
         return learnt if given is None else np.broadcast_to(given, learnt.shape).copy()
 
     def _estimate(self, data: Data, kind: Kind) -> States:
-        data = self._predictor.checked(as_data(data))
+        data = self._predictor.screened(as_data(data))
         steps = pack([self.record.units.steps(run) for run in data.runs])
-        parts = estimate_states(self._model.structure, self.method, self._draws, steps, kind)
-        state: Gaussian = mixture_moments(jax.tree.map(lambda stack: stack[:, : len(data)], parts))
+        parts = estimate_states(self._lead, self._draws, steps, kind, slice(len(data)))
+        state: Gaussian = mixture_moments(parts)
         if not np.isfinite(state.cov).all():
             raise FitError("The states overflowed. Check that the data are in the training units.")
         return States(*self._scale.restored_gaussian(state), data, self.state_names)

@@ -28,6 +28,18 @@ def _deviations(names: tuple[str, ...], cov: np.ndarray) -> str:
     return ", ".join(f"{n} {sd:.3g}" for n, sd in zip(names, np.sqrt(np.diag(cov)), strict=True))
 
 
+def _forecasts(record: Record) -> str:
+    mixed = [member for member in record.members if member.weight]
+    text = f"mix {len(mixed)} models" if len(mixed) > 1 else "use one model"
+    if not record.members[0].weight:
+        text += ", without the leading one, which simulates the whole record badly"
+    if drifts := [member.drift for member in mixed if member.drift]:
+        cov = np.diag(np.mean(np.square(drifts), axis=0) * record.units.outputs.size**2)
+        sizes = _deviations(record.columns.outputs, cov)
+        text += f"; bands allow for drift, with sd {sizes} after {record.account.rows} rows"
+    return text
+
+
 def _evidence(record: Record) -> list[str]:
     if not record.account.candidates:
         return []
@@ -61,7 +73,7 @@ def summarise(record: Record, process_noise: np.ndarray, observation_noise: np.n
         "dynamics": f"{kind}, trained for {lead.purpose} from a {lead.start} start",
         "numbers": f"{lead.numbers} learnt"
         + f"; {lead.particles} particles" * bool(lead.particles),
-        "forecasts": f"mix {len(record.members)} model{'s' * (len(record.members) > 1)}",
+        "forecasts": _forecasts(record),
         "training": f"{account.seconds:.1f} s; after {len(lead.curve)} rounds, {lead.stopped}",
         "sensor noise sd": _deviations(record.columns.outputs, observation_noise),
         "process noise sd": _deviations(record.state_names, process_noise),

@@ -12,7 +12,7 @@ NO_OFFSET = np.zeros((1, PLANE.size))
 
 # Their chains come from a search that stops near the optimum, and the gradient assumes it is there.
 SEARCHED = ("optimal", "mean-field-optimal")
-GAUSSIAN = ("slf", "ekf", "adf", "free-form", *SEARCHED)
+GAUSSIAN = ("slf", "ekf", "adf", "mean-field", "free-form", *SEARCHED)
 
 
 def _offsets(rng):

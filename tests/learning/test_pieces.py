@@ -85,7 +85,9 @@ def test_the_subspace_start_finds_the_poles():
     u = rng.standard_normal((2000, 1))
     y = lfilter([0, 0.3], [1, -1.6, 0.75], u, axis=0) + 0.05 * rng.standard_normal(u.shape)
     model = subspace_start(Structure(2, 1, 1, 4), filled([steps_of(y, u)]), np.eye(1, 3), rng)
-    np.testing.assert_allclose(np.poly(model.slope), [1, -1.6, 0.75], atol=0.02)
+    np.testing.assert_allclose(
+        np.poly(model.structure.slope(model.values)), [1, -1.6, 0.75], atol=0.02
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))

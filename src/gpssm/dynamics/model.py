@@ -36,12 +36,6 @@ class Model:
     def process_noise(self) -> np.ndarray:
         return process_noise(self.structure.unpack(self.values), np.exp(self["log_process"]))
 
-    @property
-    def slope(self) -> np.ndarray:
-        """A of the linear part."""
-        states = self.structure.states
-        return self["linear"][:, :states] + np.eye(states)
-
     def offsets(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Draws from the posterior less its mean, in opposite pairs, one vector a row."""
         half = rng.standard_normal(((count + 1) // 2, 1, self.structure.uncertain)) @ self.spread.T

@@ -75,6 +75,10 @@ class Structure:
         """Named blocks. For a NumPy vector they are views, which can be written to."""
         return {name: values[self.slices[name]].reshape(self.shapes[name]) for name in self.shapes}
 
+    def slope(self, values: np.ndarray) -> np.ndarray:
+        """A of the linear part."""
+        return (self.unpack(values)["linear"] + self.identity)[:, : self.states]
+
     def mask(self, *names: str) -> np.ndarray:
         chosen = np.zeros(self.size, bool)
         for name in names:

@@ -11,6 +11,11 @@ from gpssm.inference.packing import steps_of
 from gpssm.inference.system import Step
 
 
+def acting_inputs(data: Data) -> np.ndarray:
+    """All but each run's last row of inputs, which acts on nothing."""
+    return np.concatenate([run.inputs[:-1] for run in data.runs])
+
+
 class Scale(NamedTuple):
     """user = offset + size · scaled."""
 
@@ -48,16 +53,19 @@ class Units:
 
     @classmethod
     def of(cls, data: Data, observation_matrix: np.ndarray | None) -> "Units":
-        acting = np.concatenate([run.inputs[:-1] for run in data.runs])
-        return cls(Scale.of(data.y), Scale.of(acting), observation_matrix)
+        return cls(Scale.of(data.y), Scale.of(acting_inputs(data)), observation_matrix)
 
     def states(self, count: int) -> Scale:
-        """The first states are the outputs where there is room. Hidden ones have no units."""
-        matrix = self._matrix(count)
+        """The first states are the outputs where there is room.
+
+        Hidden ones take the size of the first output, so that one given variance suits them all.
+        """
+        matrix, hidden = self._matrix(count), self.outputs.size[0]
         if matrix is None:
-            return Scale(np.zeros(count), np.ones(count))
+            return Scale(np.zeros(count), np.full(count, hidden))
         reach = np.linalg.norm(matrix / self.outputs.size[:, None], axis=0)
-        return Scale(np.linalg.pinv(matrix) @ self.outputs.offset, 1 / np.where(reach, reach, 1))
+        sizes = 1 / np.where(reach, reach, 1 / hidden)
+        return Scale(np.linalg.pinv(matrix) @ self.outputs.offset, sizes)
 
     def sensor(self, count: int) -> np.ndarray | None:
         """[C d] in scaled units, or None where it must be learnt."""

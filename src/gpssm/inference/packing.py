@@ -27,10 +27,6 @@ def cut(run: Step, first: int, last: int | None = None) -> Step:
     return part._replace(start=np.arange(len(part.start)) == 0)
 
 
-def unread(run: Step) -> Step:
-    return run._replace(reading=np.zeros_like(run.reading), observed=np.zeros_like(run.observed))
-
-
 def lead_in(run: Step) -> int:
     """How many rows a simulation may look at to infer its initial state."""
     read = np.flatnonzero(run.observed.any(1))

@@ -51,8 +51,8 @@ class Holdout:
         pairs = zip(self.runs, self.known, strict=True)
         return int(sum(run.observed[first:].sum() for run, first in pairs))
 
-    def trials(self, member: Member, paths: int = PATHS) -> dict[str, Trial]:
-        forecaster = Forecaster([member], self.runs, paths, seed=0)
+    def _trials(self, member: Member) -> dict[str, Trial]:
+        forecaster = Forecaster([member], self.runs, PATHS, seed=0)
         trials = {
             name: at_horizon(forecaster, self.runs, self.known, horizon, 512 // (1 + horizon))
             for name, horizon in HORIZONS.items()
@@ -65,11 +65,11 @@ class Holdout:
             trials[name] = in_simulation(forecaster, self.runs, self.known, np.array(origins) - 1)
         return {name: trial for name, trial in trials.items() if trial is not None}
 
-    def scores(self, member: Member, paths: int = PATHS) -> dict[str, float]:
+    def scores(self, member: Member) -> dict[str, float]:
         """CRPS at each horizon, in standard deviations of the outputs."""
         scores = {}
         with np.errstate(all="ignore"):
-            for name, (predicted, truth) in self.trials(member, paths).items():
+            for name, (predicted, truth) in self._trials(member).items():
                 score = Mixture.of(*predicted).crps(truth)[~np.isnan(truth)].mean()
                 scores[name] = float(score) if np.isfinite(score) else np.inf
         return scores

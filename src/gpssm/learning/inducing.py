@@ -9,7 +9,7 @@ import numpy as np
 from gpssm.compiling import Program
 from gpssm.dynamics.model import Model
 from gpssm.dynamics.structure import Structure
-from gpssm.gaussian.algebra import Array, whitener
+from gpssm.gaussian.algebra import Array, square_factor, whitener
 from gpssm.inference.packing import rounded
 from gpssm.learning.subspace import ridge
 
@@ -55,6 +55,9 @@ def covering(model: Model, points: np.ndarray, count: int) -> Model:
 
     blocks = {**model.structure.unpack(model.values), "inducing": inducing, "weights": 0.0}
     moved = Model.blank(replace(model.structure, inducing=count)).changed(**blocks)
+    # The linear part keeps its uncertainty, which matters where it is held.
+    linear = moved.structure.slices["linear"]
+    moved.spread[linear, linear] = square_factor(model.spread[model.structure.slices["linear"]])
     targets = _features(model.structure, model.values, points) @ model["weights"].T
     return moved.changed(
         weights=ridge(_features(moved.structure, moved.values, points), targets, 1e-8)

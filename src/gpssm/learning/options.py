@@ -1,7 +1,7 @@
 """The options of `fit`, checked once."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,6 +90,8 @@ class Options:
         given["hold"] = held_names(given["hold"])
         if not callable(given["kernel"]) or isinstance(given["kernel"], type):
             raise DataError("kernel must be a function of two points, such as kernels.Matern().")
+        if not isinstance(given["kernel"], Hashable):
+            raise DataError("kernel must be hashable. For a dataclass, set frozen=True.")
         if np.ndim(given["inducing"]) > 0:
             points = numbers("inducing", given["inducing"])
             given.update(inducing=len(points), inducing_points=points.reshape(len(points), -1))
@@ -129,7 +131,7 @@ class Options:
 
 
 def held_names(hold: str | Sequence[str]) -> tuple[str, ...]:
-    names = (hold,) if isinstance(hold, str) else tuple(hold)
+    names = (hold,) if isinstance(hold, str) else tuple(hold or ())
     for name in names:
         one_of("Each name in hold", name, list(HOLDABLE))
     return names

@@ -29,11 +29,15 @@ SCOUTING_WEIGHT = 0.5  # simulation errors are correlated, so each counts as a f
 SWITCHED_OFF = -12.0  # the log amplitude of a linear candidate's GP
 
 
-def block_for(runs: Sequence[Step], earlier: int = 0) -> int:
-    """Rows per block. An earlier fit's size is kept if it at most halves the longest run."""
-    if 2 * earlier >= max(len(run.start) for run in runs):
+def block_for(runs: Sequence[Step], earlier: int, whole: bool) -> int:
+    """Rows per block. An earlier fit's size is kept if it at most halves the longest run.
+
+    With `whole` no run is cut, since a given initial state does not hold in the middle of one.
+    """
+    longest = max(len(run.start) for run in runs)
+    if earlier * (1 if whole else 2) >= longest:
         return earlier
-    return rounded(min(length(runs), LONGEST_BLOCK))
+    return rounded(max(min(length(runs), LONGEST_BLOCK), longest * whole))
 
 
 @dataclass(frozen=True)
@@ -109,14 +113,15 @@ class Phases:
 
     @cached_property
     def _open_loop(self) -> Step:
-        longest = min(self.block, LONGEST_SIMULATION)
+        whole = self.task.options.initial_state is not None
+        longest = self.block if whole else min(self.block, LONGEST_SIMULATION)
         parts = [simulated(piece) for run in self.runs for piece in pieces(run, longest)]
         return pack_blocks(parts, self.block)
 
     def _filtered(self, model: Model, steps: Step) -> np.ndarray:
         return joined(
             [
-                estimate_states(model.structure, "adf", model.values[None], part).mean[0]
+                estimate_states(Member(model, "adf"), model.values[None], part).mean[0]
                 for part in blocks(steps, self.block)
             ]
         )

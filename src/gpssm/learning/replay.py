@@ -12,7 +12,7 @@ from gpssm.learning.holdout import PATHS, sample_of
 from gpssm.prediction.ahead import Forecaster
 from gpssm.prediction.scores import correlation_span, in_simulation
 
-FAILURE_MARGIN = 2.5  # times the median error, past which a member is dropped
+FAILURE_MARGIN = 2.5  # times the median error, past which a member gets no weight
 DETECTABLE = 3.0  # standard errors
 REACH = 1.5  # record lengths, from the middle of the record to the end of one as long after it
 
@@ -25,7 +25,7 @@ def replayed(member: Member, runs: Sequence[Step]) -> tuple[Member, float]:
     """
     sample = sample_of(runs)
     known = np.array([lead_in(run) for run in sample])
-    forecaster = Forecaster([replace(member, drift=[])], sample, PATHS, seed=0)
+    forecaster = Forecaster([replace(member, drift=[], weight=1.0)], sample, PATHS, seed=0)
     predicted, truth = in_simulation(forecaster, sample, list(known), list(known - 1))
     errors, counts = predicted.mean.mean(0) - truth, (~np.isnan(truth)).sum(0)
     if not counts.all() or not np.isfinite(predicted.mean).all():
@@ -44,9 +44,9 @@ def weighted(replays: Sequence[tuple[Member, float]]) -> list[Member]:
     """
     usual = float(np.median([error for _, error in replays]))
     if not 0 < usual < np.inf:
-        return [member for member, _ in replays]
-    return [
-        replace(member, weight=(usual / max(usual, error)) ** 2)
+        return [replace(member, weight=1.0) for member, _ in replays]
+    lead, *others = (
+        replace(member, weight=(usual / max(usual, error)) ** 2 * (error <= FAILURE_MARGIN * usual))
         for member, error in replays
-        if error <= FAILURE_MARGIN * usual
-    ]
+    )
+    return [lead, *(member for member in others if member.weight)]

@@ -61,6 +61,10 @@ class Search:
             chosen = self._by_forecasts(lineup)
         else:
             chosen = [self._by_objective(lineup)]
+            if self.options.method == "auto":
+                self.reasons.append(
+                    "The method is adf, as no rows were held out to compare others."
+                )
         candidates = [entry.row(chosen) for entry in ranked(self.judged)]
         if self.named_method:
             chosen = [
@@ -71,7 +75,7 @@ class Search:
         members = self._refit(chosen, MOST_ROUNDS if thorough else MIXED_ROUNDS)
         if dropped := len(chosen) - len(members):
             self.reasons.append(
-                f"{dropped} of the kept models simulated the whole record badly, and left the mix."
+                f"{dropped} of the kept models did badly on the whole record, and left the mix."
             )
         linear = self._linear_model(members[0].model.structure)
         baseline = self._refit_baseline(linear, JUDGING_ROUNDS)
@@ -217,7 +221,7 @@ def _orders(outputs: int, inputs: int) -> list[int]:
         return [2, 4, min(outputs, 8)]
     if outputs == 1:
         return [1, 2, 4, 6] if inputs else [1, 2, 4]
-    return sorted({outputs, outputs + 2, 2 * outputs})
+    return sorted({2, outputs, 2 * outputs})
 
 
 def _some(models: list[Any]) -> list[Any]:

@@ -20,8 +20,9 @@ class Modes(NamedTuple):
     @classmethod
     def of(cls, structure: Structure, values: np.ndarray) -> "Modes":
         states = structure.states
-        slope = structure.unpack(values)["linear"][:, :states] + np.eye(states)
-        poles, left, right = scipy.linalg.eig(slope, left=True, check_finite=False)
+        poles, left, right = scipy.linalg.eig(
+            structure.slope(values), left=True, check_finite=False
+        )
         gradients = np.zeros((states, structure.size))
         for pole, row, column, gradient in zip(
             poles, left.T.conj(), right.T, gradients, strict=True

@@ -8,7 +8,7 @@ import scipy.signal
 
 from gpssm.dynamics.model import Model
 from gpssm.dynamics.structure import Structure
-from gpssm.learning.subspace import Record, canonical_states, regress_states, ridge, with_ones
+from gpssm.learning.subspace import Filled, canonical_states, regress_states, ridge, with_ones
 
 LENGTHSCALE = 2.0
 AMPLITUDE = 0.3  # of a typical step of the state
@@ -46,7 +46,7 @@ def _in_basis(
 
 def _model(
     structure: Structure,
-    records: Sequence[Record],
+    records: Sequence[Filled],
     states: np.ndarray,
     sensor: np.ndarray | None,
     rng: np.random.Generator,
@@ -69,7 +69,7 @@ def _model(
 
 def subspace_start(
     structure: Structure,
-    records: Sequence[Record],
+    records: Sequence[Filled],
     sensor: np.ndarray | None,
     rng: np.random.Generator,
     horizon: int = 10,
@@ -96,7 +96,7 @@ def subspace_start(
 
 def readings_start(
     structure: Structure,
-    records: Sequence[Record],
+    records: Sequence[Filled],
     sensor: np.ndarray | None,
     rng: np.random.Generator,
 ) -> Model:
@@ -116,7 +116,7 @@ def readings_start(
 
 def identity_start(
     structure: Structure,
-    records: Sequence[Record],
+    records: Sequence[Filled],
     sensor: np.ndarray | None,
     rng: np.random.Generator,
 ) -> Model:
@@ -139,7 +139,7 @@ def identity_start(
 
 def filter_bank_start(
     structure: Structure,
-    records: Sequence[Record],
+    records: Sequence[Filled],
     sensor: np.ndarray | None,
     rng: np.random.Generator,
 ) -> Model:

@@ -12,21 +12,21 @@ MOST_ROWS = 20_000
 LARGEST_RADIUS = 0.999
 
 
-class Record(NamedTuple):
+class Filled(NamedTuple):
     """A run with its gaps filled in. Only starting points ever see such made-up readings."""
 
     outputs: np.ndarray
     acting: np.ndarray  # the input that led to each row
 
 
-def filled(runs: Sequence[Step]) -> list[Record]:
+def filled(runs: Sequence[Step]) -> list[Filled]:
     records, room = [], MOST_ROWS
     for run in runs:
         outputs, rows = run.reading[:room].copy(), np.arange(len(run.start))[:room]
         for column, seen in zip(outputs.T, run.observed[:room].T > 0, strict=True):
             if seen.any():
                 column[:] = np.interp(rows, rows[seen], column[seen])
-        records.append(Record(outputs, run.input[:room]))
+        records.append(Filled(outputs, run.input[:room]))
         room -= len(rows)
         if room <= 0:
             break
@@ -50,7 +50,7 @@ def _inverse_root(table: np.ndarray) -> np.ndarray:
     return axes / np.sqrt(np.maximum(sizes, 0) + 1e-6 * sizes.max() + 1e-12)
 
 
-def canonical_states(records: Sequence[Record], horizon: int) -> list[np.ndarray]:
+def canonical_states(records: Sequence[Filled], horizon: int) -> list[np.ndarray]:
     """For each row, what its past says about the coming outputs, most telling direction first."""
     pasts, futures, plans, inner = [], [], [], []
     for outputs, acting in records:
@@ -81,7 +81,7 @@ def with_ones(*tables: np.ndarray) -> np.ndarray:
     return np.hstack([*tables, np.ones((len(tables[0]), 1))])
 
 
-def regress_states(records: Sequence[Record], states: Sequence[np.ndarray]) -> LinearFit:
+def regress_states(records: Sequence[Filled], states: Sequence[np.ndarray]) -> LinearFit:
     """The stable linear model that best carries given state sequences forward."""
     before = np.concatenate([sequence[:-1] for sequence in states])
     after = np.concatenate([sequence[1:] for sequence in states])

@@ -7,12 +7,22 @@ import jax
 import numpy as np
 
 from gpssm.dynamics.member import Member
-from gpssm.errors import FitError
+from gpssm.errors import DataError, FitError
 from gpssm.inference.packing import cut, pack
 from gpssm.inference.system import Step
 from gpssm.prediction.estimation import estimate_states
 from gpssm.prediction.mixture import Mixture
 from gpssm.prediction.simulation import Predicted, simulate
+
+MOST_NUMBERS = 2e8
+
+
+def check_size(paths: int, rows: int, width: int) -> None:
+    if paths * rows * width > MOST_NUMBERS:
+        raise DataError(
+            f"{paths} paths of {rows} rows pass the limit of {MOST_NUMBERS:.0e} numbers in one "
+            "forecast. Use fewer rows or paths."
+        )
 
 
 class Window(NamedTuple):
@@ -24,36 +34,46 @@ class Window(NamedTuple):
 
 
 class Forecaster:
-    """Filters the histories once per draw; then forecasts from any of their rows."""
+    """Filters the histories once per draw; then forecasts from their rows, or only their ends."""
 
     def __init__(
-        self, members: Sequence[Member], histories: Sequence[Step], paths: int, seed: int
+        self,
+        members: Sequence[Member],
+        histories: Sequence[Step],
+        paths: int,
+        seed: int,
+        only_ends: bool = False,
     ) -> None:
-        self._seed = seed
+        self._seed, self._paths = seed, paths
         self._firsts = np.cumsum([0] + [len(run.start) for run in histories])
+        self._rows = self._firsts[1:] - 1 if only_ends else np.arange(self._firsts[-1])
+        size = max(member.model.structure.states for member in members)
+        check_size(paths, len(self._rows), size**2)
         rng, steps = np.random.default_rng(seed), pack(histories)
         self._parts = []
         weights = np.cumsum([0.0] + [member.weight for member in members])
-        pairs = np.diff(np.round(paths // 2 * weights / weights[-1])).astype(int)
+        pairs = np.diff(np.round((paths + 1) // 2 * weights / weights[-1])).astype(int)
         for member, count in zip(members, 2 * pairs, strict=True):
             if count:
                 draws = member.model.draws(count, rng)
-                states = estimate_states(
-                    member.model.structure, member.method, draws, steps, "origin"
-                )
+                states = estimate_states(member, draws, steps, "origin", self._rows)
                 self._parts.append((member, draws, states))
 
     def predict(self, runs: Sequence[Step], windows: Sequence[Window]) -> Predicted:
         """The windows' rows, stacked. `runs` extend the histories; their readings are not used."""
         parts = [cut(runs[run], origin, origin + length + 1) for run, origin, length in windows]
         steps = pack(parts)
-        rows = [self._firsts[run] + origin for run, origin, _ in windows]
+        rows = np.searchsorted(
+            self._rows, [self._firsts[run] + origin for run, origin, _ in windows]
+        )
         rng, predicted = np.random.default_rng(self._seed + 1), []
         for member, draws, states in self._parts:
             origins = jax.tree.map(lambda stack: stack[:, rows], states)
             paths = simulate(member.model, draws, origins, steps, rng)
             predicted.append(_drifting(paths, member, steps, rng) if member.drift else paths)
-        return jax.tree.map(lambda *stacks: np.concatenate(stacks)[:, ~steps.start], *predicted)
+        return jax.tree.map(
+            lambda *stacks: np.concatenate(stacks)[: self._paths, ~steps.start], *predicted
+        )
 
 
 def _drifting(paths: Predicted, member: Member, steps: Step, rng: np.random.Generator) -> Predicted:

@@ -36,7 +36,7 @@ def check_spacing(data: Data, interval: float | None) -> None:
 
 
 def paired(history: Data, future: Data) -> list[Run]:
-    """The history of each run of the future: by label, or the only one, or by position."""
+    """The history of each run of the future: by label, or the only one."""
     by_label = {run.label: run for run in history.runs}
     if all(run.label in by_label for run in future.runs):
         return [by_label[run.label] for run in future.runs]
@@ -49,7 +49,7 @@ def paired(history: Data, future: Data) -> list[Run]:
     )
 
 
-def joined(history: Run, future: Run, names: tuple[str, ...], interval: float | None) -> Run:
+def continued(history: Run, future: Run, names: tuple[str, ...], interval: float | None) -> Run:
     """One run, in which the history's last input acts on the future's first row."""
     if np.isnan(history.inputs[-1]).any():
         name = names[int(np.isnan(history.inputs[-1]).argmax())]
@@ -60,6 +60,11 @@ def joined(history: Run, future: Run, names: tuple[str, ...], interval: float | 
     if interval and history.times is not None and future.times is not None:
         gap = future.times[0] - history.times[-1]
         # A future whose clock starts again is taken to follow on.
+        if history.times[0] < future.times[0] <= history.times[-1]:
+            raise DataError(
+                f"The future starts {-gap:g} before the history ends. Cut the history off "
+                "before the future's first row."
+            )
         if gap > 1.5 * interval:
             raise DataError(
                 f"The future starts {gap:g} after the history ends, but the model steps by "

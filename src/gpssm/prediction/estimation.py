@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from gpssm.compiling import Program, fused, in_parallel
+from gpssm.dynamics.member import Member
 from gpssm.dynamics.structure import Structure
 from gpssm.gaussian.algebra import Array
 from gpssm.gaussian.distributions import Gaussian
@@ -20,7 +21,7 @@ from gpssm.inference.particles import (
 from gpssm.inference.system import Step, System
 from gpssm.variational.families import smoothed_chain
 
-PARTICLES = 256
+FEWEST_PARTICLES = 256
 
 
 Kind = Literal["filtered", "smoothed", "origin"]  # an origin is where a forecast starts
@@ -43,29 +44,36 @@ def _states(
         if kind == "filtered":
             return generations.state
         # One particle per path keeps a posterior with several modes as it is.
-        chosen = (randomness.uniform[:, 1] * PARTICLES).astype(int)
+        chosen = (randomness.uniform[:, 1] * randomness.normal.shape[1]).astype(int)
         particle = generations.children[np.arange(len(chosen)), chosen]
         return Gaussian(particle, 0.0 * generations.state.cov)
 
     return fused(estimate)(structure.system(values), steps, randomness)
 
 
+def particles_of(member: Member) -> int:
+    """No fewer than training found it needed."""
+    return max(FEWEST_PARTICLES, member.particles)
+
+
 def estimate_states(
-    structure: Structure, method: str, draws: np.ndarray, steps: Step, kind: Kind = "filtered"
+    member: Member, draws: np.ndarray, steps: Step, kind: Kind = "filtered", rows: Any = slice(None)
 ) -> Gaussian:
-    """Stacked as (draws, steps).
+    """Stacked as (draws, rows).
 
     Every Gaussian method filters by moment matching: the SLF's own covariances leave out what
     its line cannot explain, which is sound inside the bound and overconfident outside it.
     """
+    structure, method = member.model.structure, member.method
     if method != "particle" and kind != "smoothed":
         method, kind = "adf", "filtered"  # one program serves them all
 
     def one(index: int) -> Gaussian:
         randomness = None
         if method == "particle":
-            shape = len(steps.start), PARTICLES, structure.states
+            shape = len(steps.start), particles_of(member), structure.states
             randomness = draw_randomness(np.random.default_rng(index), *shape)
-        return _states((structure, method, kind), draws[index], steps, randomness)
+        states = _states((structure, method, kind), draws[index], steps, randomness)
+        return Gaussian(states.mean[rows], states.cov[rows])
 
     return jax.tree.map(lambda *parts: np.stack(parts), *in_parallel(one, range(len(draws))))

@@ -10,10 +10,11 @@ import numpy as np
 from gpssm.data import Columns, Data, Run, float_times
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.units import Units
+from gpssm.dynamics.wild import without_wild_readings
 from gpssm.errors import DataError, GPSSMWarning
 from gpssm.inference.packing import lead_in
-from gpssm.prediction.ahead import Forecaster, Window, as_mixture
-from gpssm.prediction.continuation import blank_future, check_spacing, joined, paired, steps_to
+from gpssm.prediction.ahead import Forecaster, Window, as_mixture, check_size
+from gpssm.prediction.continuation import blank_future, check_spacing, continued, paired, steps_to
 from gpssm.prediction.evaluation import Evaluation, evaluate
 from gpssm.prediction.forecast import Forecast
 from gpssm.prediction.mixture import Mixture
@@ -21,7 +22,6 @@ from gpssm.prediction.states import States
 
 LONGEST_HISTORY = 2000  # rows before the last reading; every path filters them
 LONGEST_PARTICLE_HISTORY = 60
-MOST_FORECAST_CELLS = 2e8
 RANGE_SLACK = 0.05  # of the training range's width
 
 
@@ -37,12 +37,20 @@ class Predictor:
         check_spacing(data, self.interval)
         return data
 
+    def screened(self, data: Data) -> Data:
+        """Checked, for data whose readings are used."""
+        return without_wild_readings(self.checked(data), self.units.outputs)[0]
+
+    def without_drift(self) -> "Predictor":
+        return replace(self, members=[replace(member, drift=[]) for member in self.members])
+
     def forecast(self, history: Data, future: Data, paths: int, seed: int) -> Forecast:
-        history, future = self.checked(history), self.checked(future)
-        self._check_size(len(future), paths)
-        self._warn_of_extrapolation(future)
+        history, future = self.screened(history), self.checked(future)
+        check_size(paths, len(future), len(self.columns.outputs))
         pasts, runs = self._joined(history, future)
-        forecaster = Forecaster(self.members, [self.units.steps(run) for run in pasts], paths, seed)
+        self._warn_of_extrapolation(runs, [len(past) for past in pasts])
+        histories = [self.units.steps(run) for run in pasts]
+        forecaster = Forecaster(self.members, histories, paths, seed, only_ends=True)
         windows = [
             Window(index, len(past) - 1, len(run) - len(past))
             for index, (past, run) in enumerate(zip(pasts, runs, strict=True))
@@ -64,7 +72,7 @@ class Predictor:
         counts = None if steps else steps_to(history, times, self.interval)
         longest = steps if counts is None else int(counts.max())
         assert longest is not None
-        self._check_size(longest * len(history.runs), paths)
+        check_size(paths, longest * len(history.runs), len(self.columns.outputs))
         whole = self.forecast(history, blank_future(history, longest, self.interval), paths, seed)
         if counts is None:
             return whole
@@ -75,16 +83,17 @@ class Predictor:
     def evaluate(
         self, data: Data, history: Data | None, horizons: Sequence[int], baseline: Member
     ) -> Evaluation:
-        data = self.checked(data)
+        data = self.screened(data)
+        runs = list(data.runs)
         if history is None:
-            steps = [self.units.steps(run) for run in data.runs]
+            steps = [self.units.steps(run) for run in runs]
             known = [lead_in(run) for run in steps]
         else:
-            pasts, runs = self._joined(self.checked(history), data)
+            pasts, runs = self._joined(self.screened(history), data)
             steps, known = [self.units.steps(run) for run in runs], [len(past) for past in pasts]
         if not any(run.observed[first:].any() for run, first in zip(steps, known, strict=True)):
             raise DataError("There are no readings to score. Give data with the outputs filled in.")
-        notes = self._warn_of_extrapolation(data)
+        notes = self._warn_of_extrapolation(runs, known)
         models = {"gpssm": self.members, "linear": [baseline]}
         tables = evaluate(models, steps, known, horizons, self.units.outputs, self.columns.outputs)
         scored = set(tables[0]["horizon"])
@@ -121,19 +130,14 @@ class Predictor:
             last = np.flatnonzero(~np.isnan(run.outputs).all(1)).max(initial=0)
             pasts.append(run[max(0, last - longest) :])
         pairs = zip(pasts, future.runs, strict=True)
-        return pasts, [joined(*pair, self.columns.inputs, self.interval) for pair in pairs]
+        return pasts, [continued(*pair, self.columns.inputs, self.interval) for pair in pairs]
 
-    def _check_size(self, rows: int, paths: int) -> None:
-        if rows * paths * len(self.columns.outputs) > MOST_FORECAST_CELLS:
-            raise DataError(
-                f"{paths} paths of {rows} rows pass the limit of {MOST_FORECAST_CELLS:.0e} "
-                "numbers in one forecast. Ask for fewer paths or rows."
-            )
-
-    def _warn_of_extrapolation(self, data: Data) -> tuple[str, ...]:
+    def _warn_of_extrapolation(self, runs: Sequence[Run], known: Sequence[int]) -> tuple[str, ...]:
         model = self.members[0].model
         lows, highs = self.units.inputs.restored(model.visited[:, model.structure.states :])
-        acting = np.concatenate([run.inputs[:-1] for run in data.runs])
+        acting = np.concatenate(
+            [run.inputs[first - 1 : -1] for run, first in zip(runs, known, strict=True)]
+        )
         notes = []
         for name, column, low, high, size in zip(
             self.columns.inputs, acting.T, lows, highs, self.units.inputs.size, strict=True

@@ -1,5 +1,6 @@
 """An online filter, one row at a time."""
 
+import warnings
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,8 @@ from gpssm.compiling import Program, each, fused
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.structure import Structure
 from gpssm.dynamics.units import Units
-from gpssm.errors import DataError, FitError
+from gpssm.dynamics.wild import GAP, USUAL_REACH
+from gpssm.errors import DataError, FitError, GPSSMWarning
 from gpssm.gaussian.algebra import Array
 from gpssm.gaussian.distributions import Gaussian, mixture_moments
 from gpssm.inference.filtering import filter_step
@@ -18,7 +20,7 @@ from gpssm.inference.linearisers import moment_matched
 from gpssm.inference.packing import steps_of
 from gpssm.inference.particles import Randomness, draw_randomness, particle_step
 from gpssm.inference.system import Step, System
-from gpssm.prediction.estimation import PARTICLES
+from gpssm.prediction.estimation import particles_of
 
 
 @Program
@@ -47,7 +49,7 @@ class Observer:
 
     def __init__(self, member: Member, units: Units, draws: np.ndarray) -> None:
         self._structure, self._units, self._draws = member.model.structure, units, len(draws)
-        self._particles = member.method == "particle"
+        self._particles = particles_of(member) if member.method == "particle" else 0
         self._scale = units.states(self._structure.states)
         self._systems = _systems(self._structure, draws)
         self.reset()
@@ -56,8 +58,9 @@ class Observer:
         """Forget everything, as at the start of a new run."""
         size = self._structure.states
         self._rng = np.random.default_rng(0)
+        self._reach = np.full(self._structure.outputs, USUAL_REACH)
         self._input: np.ndarray | None = None
-        self._beliefs: Any = np.zeros((self._draws, PARTICLES, size))
+        self._beliefs: Any = np.zeros((self._draws, self._particles, size))
         if not self._particles:
             covs = np.tile(np.eye(size), (self._draws, 1, 1))
             self._beliefs = Gaussian(np.zeros((self._draws, size)), covs)
@@ -70,18 +73,24 @@ class Observer:
         structure = self._structure
         y = _row("y", [None] * structure.outputs if y is None else y, structure.outputs)
         u = _row("u", [] if u is None else u, structure.inputs)
-        if np.isinf(y).any() or not np.isfinite(u).all():
-            raise DataError(f"y may not be infinite, nor u blank or infinite: y={y}, u={u}.")
-        y, u = self._units.outputs.scaled(y), self._units.inputs.scaled(u)
+        if np.isinf(y).any() or np.isinf(u).any():
+            raise DataError(f"y and u may not be infinite: y={y}, u={u}.")
+        if self._input is not None and np.isnan(self._input).any():
+            raise DataError("The last row's u was blank, which ends a run. Call reset() first.")
+        given, y, u = y, self._units.outputs.scaled(y), self._units.inputs.scaled(u)
+        if (wild := np.abs(y) > GAP * self._reach).any():
+            note = f"y={given} is far from every other reading. It is treated as missing."
+            warnings.warn(note, GPSSMWarning, stacklevel=2)
+            y[wild] = np.nan
         inputs = np.array([u] if self._input is None else [self._input, u])
         step = Step(*(column[-1] for column in steps_of(np.array([y] * len(inputs)), inputs)))
         noise = None
         if self._particles:
-            noise = draw_randomness(self._rng, self._draws, PARTICLES, structure.states)
+            noise = draw_randomness(self._rng, self._draws, self._particles, structure.states)
         beliefs, state = _update(None, self._systems, self._beliefs, step, noise)
         if not np.isfinite(state.cov).all():
             raise FitError("The filter overflowed, and the row was not taken. Check its units.")
-        self._beliefs, self._input = beliefs, u
+        self._beliefs, self._input, self._reach = beliefs, u, np.fmax(self._reach, np.abs(y))
         return self._scale.restored_gaussian(state)
 
 

@@ -39,8 +39,7 @@ class Predicted(NamedTuple):
 
 def _leashes(model: Model, draws: np.ndarray) -> Leash:
     states = model.structure.states
-    slopes = np.stack([model.structure.unpack(draw)["linear"][:, :states] for draw in draws])
-    slopes += np.eye(states)
+    slopes = np.stack([model.structure.slope(draw) for draw in draws])
     radii = np.maximum(np.abs(np.linalg.eigvals(slopes)).max(1), 1.0)
     low, high = model.visited[:, :states]
     reach = np.full((len(draws), 1), MARGIN) * (high - low)
