@@ -1,4 +1,4 @@
-"""Recovering a noisy one-dimensional map: the kink, and three other maps with R learnt."""
+"""Recovering a noisy one-dimensional map: the kink, and other maps with R learnt."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -21,8 +21,9 @@ def kink(x):
 # Each map, with the standard deviations of its process and sensor noise.
 OTHER_MAPS: dict[str, tuple[Map, float, float]] = {
     "Ricker (log form)": (lambda x: x + 2.6 * (1 - np.exp(x)), 0.1, 0.25),
-    "sine": (lambda x: 2.6 * np.sin(x), 0.15, 0.4),
+    "sine": (lambda x: 2.6 * np.sin(x), 0.15, 0.15),
     "Gauss": (lambda x: np.exp(-6.2 * x**2) - 0.5, 0.03, 0.08),
+    "sine, poor sensor": (lambda x: 2.6 * np.sin(x), 0.15, 0.4),
 }
 
 

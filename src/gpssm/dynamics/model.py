@@ -19,7 +19,7 @@ class Model:
     @classmethod
     def blank(cls, structure: Structure) -> "Model":
         spread = np.zeros((structure.uncertain,) * 2)
-        visited = np.outer([-3.0, 3.0], np.ones(structure.states + structure.inputs))
+        visited = np.outer([-np.inf, np.inf], np.ones(structure.states + structure.inputs))
         return cls(structure, np.zeros(structure.size), spread, visited)
 
     def __getitem__(self, name: str) -> np.ndarray:

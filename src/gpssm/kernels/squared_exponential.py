@@ -25,8 +25,9 @@ class SquaredExponential(Kernel):
         value = jnp.exp(-0.5 * ((random * pull).sum(0) + known + log_determinant))
 
         # The exponents are summed first: apart, one underflows where the other overflows.
+        # Their sum is negative, and the cap only catches rounding under a vast covariance.
         precision, log_determinant = invert(identity + 2 * cov)
         coupled = matmul(matmul(precision, cov), random)
         own = 0.5 * (((coupled - random) * random).sum(0) - known) - 0.25 * log_determinant
-        product = jnp.exp(own[:, None] + own[None] + matmul(random.T, coupled))
+        product = jnp.exp(jnp.minimum(own[:, None] + own[None] + matmul(random.T, coupled), 1.0))
         return Expectations(value, value * pull, product, 1.0)

@@ -8,7 +8,7 @@ import numpy as np
 from gpssm.dynamics.member import Member
 
 MOST_MEMBERS = 10
-MIXING_MARGIN = 1.5  # a member scores within this factor of the best
+MIXING_MARGIN = 2.5  # a member scores within this many standard errors of the best
 SIMPLICITY_MARGIN = 1.1  # a smaller model leads unless it scores worse by this factor
 METHOD_MARGIN = 1.05  # likewise a more exact method
 
@@ -47,18 +47,19 @@ def simplest(ranking: Sequence[Judged]) -> Judged:
     return min((e for e in ranking if e.score <= SIMPLICITY_MARGIN * ranking[0].score), key=size)
 
 
-def companions(lead: Judged, ranking: Sequence[Judged]) -> list[Member]:
-    """Models that err in different ways average out, so the margin is wide.
+def companions(lead: Judged, ranking: Sequence[Judged], independent: float) -> list[Member]:
+    """Models that err in different ways average out, so all that cannot be ruled out stay.
+
+    `independent` is how many independent errors the scores rest on.
 
     Where nothing can be foreseen for long, all score alike beyond the first step. A companion
     must therefore also come near the lead at that step.
     """
+    worst = ranking[0].score * (1 + MIXING_MARGIN / np.sqrt(independent))
     near = 1.25 * lead.shortest + 0.25 * lead.score
     good = [
         entry.member
         for entry in ranking
-        if entry is not lead
-        and entry.score <= MIXING_MARGIN * ranking[0].score
-        and entry.shortest <= near
+        if entry is not lead and entry.score <= worst and entry.shortest <= near
     ]
     return good[: MOST_MEMBERS - 1]

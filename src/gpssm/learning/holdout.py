@@ -10,7 +10,7 @@ from gpssm.inference.packing import cut, lead_in, length
 from gpssm.inference.system import Step
 from gpssm.prediction.ahead import Forecaster
 from gpssm.prediction.mixture import Mixture
-from gpssm.prediction.scores import Trial, at_horizon, in_simulation
+from gpssm.prediction.scores import Trial, at_horizon, correlation_span, in_simulation
 
 SHARE = 0.25
 MOST_ROWS = 4096  # of a long record, candidates see only this many rows
@@ -64,6 +64,12 @@ class Holdout:
         for name, origins in (("simulation", self.known), ("from the start", starts)):
             trials[name] = in_simulation(forecaster, self.runs, self.known, np.array(origins) - 1)
         return {name: trial for name, trial in trials.items() if trial is not None}
+
+    def independent_errors(self, member: Member) -> float:
+        """How many the member's simulation of the held-out rows amounts to."""
+        predicted, truth = self._trials(member)["simulation"]
+        span = correlation_span(predicted.mean.mean(0) - truth).mean()
+        return max(1.0, self.readings / float(span))
 
     def scores(self, member: Member) -> dict[str, float]:
         """CRPS at each horizon, in standard deviations of the outputs."""

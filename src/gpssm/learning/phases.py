@@ -119,6 +119,7 @@ class Phases:
         return pack_blocks(parts, self.block)
 
     def _filtered(self, model: Model, steps: Step) -> np.ndarray:
+        model = replace(model, visited=Model.blank(model.structure).visited)  # as in training
         return joined(
             [
                 estimate_states(Member(model, "adf"), model.values[None], part).mean[0]

@@ -18,7 +18,7 @@ REACH = 1.5  # record lengths, from the middle of the record to the end of one a
 
 
 def replayed(member: Member, runs: Sequence[Step]) -> tuple[Member, float]:
-    """The member with its allowance for drift, and the RMSE of its simulation.
+    """The member with its allowance for drift and a first weight, and the RMSE of its simulation.
 
     Plants drift, and a short record with slow errors cannot rule that out. The allowance is the
     largest trend over the record that its errors would hide.
@@ -33,8 +33,15 @@ def replayed(member: Member, runs: Sequence[Step]) -> tuple[Member, float]:
     variances = np.nanmean(errors**2, axis=0)
     independent = counts * length(runs) / length(sample) / correlation_span(errors)
     trend = REACH * DETECTABLE * np.sqrt(12 * variances / np.maximum(independent, 12))
-    member = replace(member, drift=trend.tolist(), drift_rows=length(runs))
+    # Paths drawn from the record's own spread would miss it by 2 in mean square. A model whose
+    # paths stray further has a long run that the record contradicts, however good its mean.
+    weight = 2 / max(2.0, float(np.nanmean((predicted.sample - truth) ** 2)))
+    member = replace(member, drift=trend.tolist(), drift_rows=length(runs), weight=weight)
     return member, float(np.sqrt(variances.mean()))
+
+
+def _trust(ratio: float) -> float:
+    return max(1.0, ratio) ** -2 if ratio <= FAILURE_MARGIN else 0.0
 
 
 def weighted(replays: Sequence[tuple[Member, float]]) -> list[Member]:
@@ -46,7 +53,6 @@ def weighted(replays: Sequence[tuple[Member, float]]) -> list[Member]:
     if not 0 < usual < np.inf:
         return [replace(member, weight=1.0) for member, _ in replays]
     lead, *others = (
-        replace(member, weight=(usual / max(usual, error)) ** 2 * (error <= FAILURE_MARGIN * usual))
-        for member, error in replays
+        replace(member, weight=member.weight * _trust(error / usual)) for member, error in replays
     )
     return [lead, *(member for member in others if member.weight)]

@@ -30,7 +30,7 @@ from gpssm.learning.task import Task
 INDUCING = (16, 32)
 FEWEST_HELD_OUT = 8  # readings; fewer cannot rank anything
 REFIT_ROUNDS, JUDGING_ROUNDS, MIXED_ROUNDS, MOST_ROUNDS = 2, 6, 12, 60
-LINEARISATION_LIMIT = 0.3  # the share of equation 4 above which particles are tried
+LINEARISATION_LIMIT = 0.1  # the share of equation 4 above which particles are tried
 
 Lineup = list[tuple[Structure, Entry]]
 
@@ -135,7 +135,10 @@ class Search:
         if self.named_method:
             return [lead.member]
         member = self._best_method(lead) if self.options.method == "auto" else lead.member
-        return [member] if member.method == "particle" else [member, *companions(lead, ranking)]
+        if member.method == "particle":
+            return [member]
+        independent = self.holdout.independent_errors(ranking[0].member)
+        return [member, *companions(lead, ranking, independent)]
 
     def _best_method(self, lead: Judged) -> Member:
         """Moment matching biases f where it bends, by more than a short holdout can show.
@@ -154,7 +157,9 @@ class Search:
             f"{'over' if limited else 'within'} the limit of {LINEARISATION_LIMIT:.0%}, "
             f"so particles were {'' if limited else 'not '}tried."
         )
-        for method in ["slf", "particle"] if limited else ["slf"]:
+        # The optimal chain is the less biased, and with one state it costs little more.
+        smoother = "optimal" if member.model.structure.states == 1 else "slf"
+        for method in [smoother, "particle"] if limited else [smoother]:
             start = self.part.handed_over(lead.member, method)
             for entry in ranked(self._judge([start], MIXED_ROUNDS, method)):
                 ratio = entry.score / lead.score

@@ -6,9 +6,9 @@ import jax
 import numpy as np
 
 from gpssm.compiling import Program, fused, in_parallel
+from gpssm.dynamics.leash import leashed_system, leashes
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.structure import Structure
-from gpssm.gaussian.algebra import Array
 from gpssm.gaussian.distributions import Gaussian
 from gpssm.inference.filtering import run_filter
 from gpssm.inference.linearisers import moment_matched
@@ -29,7 +29,7 @@ Kind = Literal["filtered", "smoothed", "origin"]  # an origin is where a forecas
 
 @Program
 def _states(
-    static: tuple[Structure, str, Kind], values: Array, steps: Step, randomness: Randomness | None
+    static: tuple[Structure, str, Kind], draw: Any, steps: Step, randomness: Randomness | None
 ) -> Any:
     structure, method, kind = static
 
@@ -48,7 +48,7 @@ def _states(
         particle = generations.children[np.arange(len(chosen)), chosen]
         return Gaussian(particle, 0.0 * generations.state.cov)
 
-    return fused(estimate)(structure.system(values), steps, randomness)
+    return fused(estimate)(leashed_system(structure, *draw), steps, randomness)
 
 
 def particles_of(member: Member) -> int:
@@ -68,12 +68,19 @@ def estimate_states(
     if method != "particle" and kind != "smoothed":
         method, kind = "adf", "filtered"  # one program serves them all
 
+    held = draws, leashes(member.model, draws)
+
     def one(index: int) -> Gaussian:
         randomness = None
         if method == "particle":
             shape = len(steps.start), particles_of(member), structure.states
             randomness = draw_randomness(np.random.default_rng(index), *shape)
-        states = _states((structure, method, kind), draws[index], steps, randomness)
+        states = _states(
+            (structure, method, kind),
+            jax.tree.map(lambda stack: stack[index], held),
+            steps,
+            randomness,
+        )
         return Gaussian(states.mean[rows], states.cov[rows])
 
     return jax.tree.map(lambda *parts: np.stack(parts), *in_parallel(one, range(len(draws))))

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from gpssm.compiling import Program, each, fused
+from gpssm.dynamics.leash import Leash, leashed_system, leashes
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.structure import Structure
 from gpssm.dynamics.units import Units
@@ -24,8 +25,8 @@ from gpssm.prediction.estimation import particles_of
 
 
 @Program
-def _systems(structure: Structure, draws: Array) -> System:
-    return jax.vmap(structure.system)(draws)
+def _systems(structure: Structure, draws: Array, held: Leash) -> System:
+    return jax.vmap(partial(leashed_system, structure))(draws, held)
 
 
 @Program
@@ -51,7 +52,7 @@ class Observer:
         self._structure, self._units, self._draws = member.model.structure, units, len(draws)
         self._particles = particles_of(member) if member.method == "particle" else 0
         self._scale = units.states(self._structure.states)
-        self._systems = _systems(self._structure, draws)
+        self._systems = _systems(self._structure, draws, leashes(member.model, draws))
         self.reset()
 
     def reset(self) -> None:

@@ -1,5 +1,6 @@
 """Sample paths: each has its own draw of the dynamics, and its own noise."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gpssm.compiling import Program, each, fused, in_parallel
+from gpssm.dynamics.leash import leashed_system, leashes
 from gpssm.dynamics.model import Model
 from gpssm.dynamics.structure import Structure
 from gpssm.gaussian.algebra import Array, cholesky, diagonal_matrix, matmul, matvec
@@ -14,19 +16,6 @@ from gpssm.gaussian.distributions import Gaussian
 from gpssm.inference.system import Step, System
 
 PATHS_PER_CALL = 8
-MARGIN = 1.0  # widths of the training range, on each side of it
-
-
-class Leash(NamedTuple):
-    """Far outside the training states, the linear part is replaced by a stable one.
-
-    A draw of A that is slightly unstable can explain the data and still overflow in a long
-    simulation. A stable draw is left exactly as it is.
-    """
-
-    low: Array
-    high: Array
-    correction: Array
 
 
 class Predicted(NamedTuple):
@@ -37,22 +26,12 @@ class Predicted(NamedTuple):
     sample: Array
 
 
-def _leashes(model: Model, draws: np.ndarray) -> Leash:
-    states = model.structure.states
-    slopes = np.stack([model.structure.slope(draw) for draw in draws])
-    radii = np.maximum(np.abs(np.linalg.eigvals(slopes)).max(1), 1.0)
-    low, high = model.visited[:, :states]
-    reach = np.full((len(draws), 1), MARGIN) * (high - low)
-    return Leash(low - reach, high + reach, slopes * (radii**-2 - 1)[:, None, None])
-
-
-def _path(system: System, leash: Leash, origins: Gaussian, normal: Array, steps: Step) -> Predicted:
-    size, sensor = len(leash.low), system.sensor
+def _path(system: System, origins: Gaussian, normal: Array, steps: Step) -> Predicted:
+    size, sensor = len(system.initial.mean), system.sensor
 
     def advance(state: Array, row: tuple[Gaussian, Array, Step]) -> tuple[Array, Predicted]:
         origin, noise, step = row
         mean, variance = system.transition.moments(state, step)
-        mean += matvec(leash.correction, state - jnp.clip(state, leash.low, leash.high))
         cov = system.transition.noise(step) + diagonal_matrix(variance)
         mean = jnp.where(step.start, origin.mean, mean)
         cov = jnp.where(step.start, origin.cov, cov)
@@ -68,11 +47,9 @@ def _path(system: System, leash: Leash, origins: Gaussian, normal: Array, steps:
 @Program
 def _paths(structure: Structure, draws: Array, per_path: Any, steps: Step) -> Predicted:
     def paths(systems: System, per_path: Any, steps: Step) -> Predicted:
-        return each(
-            lambda system, own: _path(system, own[0], own[1], own[2], steps), systems, per_path
-        )
+        return each(lambda system, own: _path(system, own[0], own[1], steps), systems, per_path)
 
-    return fused(paths)(jax.vmap(structure.system)(draws), per_path, steps)
+    return fused(paths)(jax.vmap(partial(leashed_system, structure))(*draws), per_path, steps)
 
 
 def simulate(
@@ -81,7 +58,7 @@ def simulate(
     """Stacked as (paths, steps). `origins` is (paths, runs): the state in each run's first row."""
     structure, rows = model.structure, len(steps.start)
     run_of_row = np.minimum(np.cumsum(steps.start) - 1, origins.mean.shape[1] - 1)
-    leashes = _leashes(model, draws)
+    held = draws, leashes(model, draws)
 
     def some(job: tuple[int, np.random.Generator]) -> Predicted:
         first, own = job
@@ -92,8 +69,9 @@ def simulate(
         )
         normal = np.stack([half, -half], axis=1).reshape(PATHS_PER_CALL, *half.shape[1:])
         starts = jax.tree.map(lambda stack: stack[chosen][:, run_of_row], origins)
-        per_path = jax.tree.map(lambda stack: stack[chosen], leashes), starts, normal
-        return _paths(structure, draws[chosen], per_path, steps)
+        return _paths(
+            structure, jax.tree.map(lambda stack: stack[chosen], held), (starts, normal), steps
+        )
 
     firsts = range(0, len(draws), PATHS_PER_CALL)
     parts = in_parallel(some, zip(firsts, rng.spawn(len(firsts)), strict=True))
