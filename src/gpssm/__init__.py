@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from gpssm import kernels
     from gpssm.api import fit
     from gpssm.compiling import enable_compile_cache
+    from gpssm.cross_validation import cross_validate
     from gpssm.data import Data, read
+    from gpssm.dynamics.parameters import Fixed, Normal, Positive
     from gpssm.known_dynamics import StateSpace
     from gpssm.prediction.forecast import Forecast
     from gpssm.results import Fit, load
@@ -19,9 +21,13 @@ __all__ = [
     "DataError",
     "Fit",
     "FitError",
+    "Fixed",
     "Forecast",
     "GPSSMWarning",
+    "Normal",
+    "Positive",
     "StateSpace",
+    "cross_validate",
     "enable_compile_cache",
     "fit",
     "kernels",
@@ -34,6 +40,10 @@ _HOMES = {
     "Data": "data",
     "read": "data",
     "fit": "api",
+    "cross_validate": "cross_validation",
+    "Fixed": "dynamics.parameters",
+    "Normal": "dynamics.parameters",
+    "Positive": "dynamics.parameters",
     "Fit": "results",
     "load": "results",
     "Forecast": "prediction.forecast",

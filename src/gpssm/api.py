@@ -3,21 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from gpssm.data import Data
-from gpssm.errors import DataError
 from gpssm.kernels import DEFAULT_KERNEL
 from gpssm.kernels.base import KernelFunction
 from gpssm.learning.options import Options
 from gpssm.learning.training import as_data, train
-from gpssm.prediction.continuation import gaps_of, is_even
 from gpssm.results import Fit
 
 
 def fit(
     data: Data,
-    states: int | str = "auto",
+    states: int | str | Sequence[str] = "auto",
     inducing: Any = "auto",
     method: str = "auto",
     continuous: bool | None = None,
@@ -28,6 +24,9 @@ def fit(
     seed: int = 0,
     progress: bool | None = None,
     *,
+    positive: bool | str | Sequence[str] = False,
+    acts_on: str | Sequence[str] | None = None,
+    depends_on: str | Sequence[str] | None = None,
     kernel: KernelFunction = DEFAULT_KERNEL,
     mean: str = "linear",
     observation_matrix: Any = None,
@@ -41,17 +40,22 @@ def fit(
 
     Args:
         data: the runs to learn from.
-        states: how many. With at least as many as outputs, the first are the noise-free outputs.
+        states: how many, or their names. With at least as many as outputs, the first are the
+            noise-free outputs, unless every output has a namesake among them.
         inducing: how many inducing points, or their places as (points, states + inputs).
         method: "auto", "slf", "ekf", "optimal", "adf" or "particle"; or, as a baseline,
             "mean-field", "mean-field-optimal" or "free-form".
         continuous: None picks continuous time when rows are unevenly spaced.
         observation_noise: a variance, or one per output.
-        process_noise: a variance, or one per state.
-        known: the part of the dynamics that can be written down, as `known(x, u, p)` in JAX.
-        parameters: first guesses or priors for the names in `p`.
+        process_noise: a variance, or one per state; in continuous time, per unit of time.
+        known: the part of the dynamics that can be written down, as `known(x, u, p)` in JAX:
+            the next state or, in continuous time, the drift.
+        parameters: for each name in `p`, a first guess, `Positive`, `Normal` or `Fixed`.
         seed: the same seed gives the same fit.
         progress: None shows a bar in terminals and notebooks only.
+        positive: the states that stay above zero, by name, or True for all.
+        acts_on: the states whose dynamics the GP adds to; by default, all.
+        depends_on: the states and inputs that the GP may depend on; by default, all.
         kernel: one from `gpssm.kernels`, or a JAX function of two scaled points.
         mean: "linear" (learnt, with its uncertainty), "identity" or "zero".
         observation_matrix: C, as (outputs, states).
@@ -62,8 +66,6 @@ def fit(
         starts: how many starting points to race for each number of states.
     """
     data = as_data(data)
-    if known is not None or parameters is not None or continuous:
-        raise DataError("This version has neither continuous time nor known physics.")
     options = Options.checked(
         states=states,
         inducing=inducing,
@@ -79,21 +81,11 @@ def fit(
         initial_state=initial_state,
         hold=hold,
         starts=starts,
+        continuous=continuous,
+        known=known,
+        parameters=parameters,
+        positive=positive,
+        acts_on=acts_on,
+        depends_on=depends_on,
     )
-    return Fit(train(data, options, _interval(data, continuous), progress))
-
-
-def _interval(data: Data, continuous: bool | None) -> float | None:
-    gaps = gaps_of(data)
-    if not len(gaps):
-        return None
-    interval = float(np.median(gaps))
-    if is_even(gaps, interval).all():
-        return interval
-    if continuous is None:
-        raise DataError(
-            f"Column {data.columns.time!r} is unevenly spaced (gaps from {gaps.min():g} to "
-            f"{gaps.max():g}), and this version has no continuous time. Add rows with blank "
-            "readings to even it, or pass continuous=False to treat each row as one step."
-        )
-    return None
+    return Fit(train(data, options, progress))

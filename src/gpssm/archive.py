@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 import zipfile
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,17 @@ from gpssm import kernels
 from gpssm.data import Columns
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.model import Model
+from gpssm.dynamics.parameters import Belief
+from gpssm.dynamics.physics import Known
+from gpssm.dynamics.scale import Scale
 from gpssm.dynamics.structure import Structure
-from gpssm.dynamics.units import Scale, Units
+from gpssm.dynamics.units import Units
+from gpssm.dynamics.user_functions import on_vectors, traced_shape
 from gpssm.errors import DataError
 from gpssm.kernels.base import KernelFunction
 from gpssm.learning.options import Options
 from gpssm.learning.record import Account, Record
+from gpssm.learning.task import Task
 
 FORMAT = 1
 DOCUMENT = "gpssm.json"
@@ -57,6 +62,26 @@ def _probe(structure: Structure) -> list[float]:
         return np.ravel(structure.gram(points, points)).tolist()
 
 
+def _probe_known(options: Options, units: Units) -> list[float] | None:
+    """Likewise for known physics, near the training data and the first guesses."""
+    if options.known is None or options.states is None:
+        return None
+    states, scale = options.states, units.variables(options.states)
+    function = on_vectors(options.known, list(options.parameters))
+    guesses = np.array([prior.mean + 0.1 * prior.std for prior in options.parameters.values()])
+    traced_shape("known", function, x=states, u=len(scale.size) - states, p=len(guesses))
+    points = scale.restored(np.sin(np.outer([1.0, 2.0, 5.0], 1 + np.arange(len(scale.size)))))
+    with jax.enable_x64(True):
+        values = [
+            function(*map(jax.numpy.asarray, (at[:states], at[states:], guesses))) for at in points
+        ]
+    return np.nan_to_num(np.ravel(np.array(values, float))).tolist()
+
+
+def _beliefs_to_json(beliefs: dict[str, Belief]) -> dict[str, Any]:
+    return {name: asdict(belief) for name, belief in beliefs.items()}
+
+
 def write_archive(record: Record, path: str | os.PathLike[str]) -> None:
     """Write beside the target and then swap, so that a failure leaves an earlier file intact."""
     members, kernel = [*record.members, record.baseline], _kernel_to_json(record.options.kernel)
@@ -64,7 +89,10 @@ def write_archive(record: Record, path: str | os.PathLike[str]) -> None:
         "format": FORMAT,
         "columns": asdict(record.columns),
         "units": _plain(record.units),
-        "options": _plain(record.options, "kernel"),
+        "options": _plain(record.options, "kernel", "known", "parameters"),
+        "priors": _beliefs_to_json(record.options.parameters),
+        "parameters": _beliefs_to_json(record.parameters),
+        "known_probe": _probe_known(record.options, record.units),
         "kernel": kernel,
         "kernel_probe": _probe(record.baseline.model.structure) if kernel is None else None,
         "interval": record.interval,
@@ -73,7 +101,10 @@ def write_archive(record: Record, path: str | os.PathLike[str]) -> None:
         "members": [
             {
                 **_plain(member, "model", "extras"),
-                "structure": _plain(member.model.structure, "kernel"),
+                "structure": {
+                    **_plain(member.model.structure, "kernel"),
+                    "physics": bool(member.model.structure.physics),
+                },
             }
             for member in members
         ],
@@ -85,6 +116,7 @@ def write_archive(record: Record, path: str | os.PathLike[str]) -> None:
             model = member.model
             arrays = model.structure.unpack(model.values)
             arrays |= {"spread": model.spread, "visited": model.visited}
+            arrays["longest_step"] = np.array(model.longest_step)
             for name, array in arrays.items():
                 with archive.open(f"{index}/{name}.npy", "w") as entry:
                     np.save(entry, array)
@@ -111,10 +143,12 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
         scratch.unlink(missing_ok=True)
 
 
-def read_archive(path: str | os.PathLike[str], kernel: KernelFunction | None) -> Record:
+def read_archive(
+    path: str | os.PathLike[str], kernel: KernelFunction | None, known: Known | None
+) -> Record:
     try:
         with zipfile.ZipFile(path) as archive:
-            return _record(archive, kernel)
+            return _record(archive, kernel, known)
     except DataError as error:
         raise DataError(f"{path}: {error}") from None
     except OSError as error:
@@ -126,7 +160,7 @@ def read_archive(path: str | os.PathLike[str], kernel: KernelFunction | None) ->
         ) from error
 
 
-def _record(archive: zipfile.ZipFile, kernel: Any) -> Record:
+def _record(archive: zipfile.ZipFile, kernel: Any, known: Known | None) -> Record:
     document = json.loads(archive.read(DOCUMENT))
     if document["format"] > FORMAT:
         raise DataError(
@@ -140,31 +174,68 @@ def _record(archive: zipfile.ZipFile, kernel: Any) -> Record:
             "fitted with a kernel of your own, and a model file holds no code. "
             "Give the same function again: gpssm.load(path, kernel=...)."
         )
+    columns, units = Columns(**document["columns"]), _units(document["units"])
+    options = _options(document, kernel, known)
+    probe, saved = _probe_known(options, units) or [], document["known_probe"] or []
+    if len(probe) != len(saved) or not np.allclose(
+        probe, saved, 1e-6, 1e-12 * np.abs(saved).max(initial=0)
+    ):
+        raise DataError("that is not the known physics it was fitted with. Give the same function.")
+    physics = Task(options, units, columns).physics
 
     def member(index: int, entry: dict[str, Any]) -> Member:
         def array(name: str) -> np.ndarray:
             return np.load(io.BytesIO(archive.read(f"{index}/{name}.npy")), allow_pickle=False)
 
-        structure = Structure(**entry.pop("structure"), kernel=kernel)
-        model = Model.blank(structure).changed(**{name: array(name) for name in structure.shapes})
-        return Member(replace(model, spread=array("spread"), visited=array("visited")), **entry)
-
-    def arrays(entries: dict[str, Any]) -> dict[str, Any]:
-        return {k: np.array(v) if isinstance(v, list | float) else v for k, v in entries.items()}
+        shape = entry.pop("structure")
+        structure = Structure(
+            **shape | {"physics": physics if shape["physics"] else None}, kernel=kernel
+        )
+        values = (
+            Model.blank(structure)
+            .changed(**{name: array(name) for name in structure.shapes})
+            .values
+        )
+        model = Model(
+            structure, values, array("spread"), array("visited"), float(array("longest_step"))
+        )
+        return Member(model, **entry)
 
     *members, baseline = (member(*numbered) for numbered in enumerate(document["members"]))
     if document["kernel"] is None and not np.allclose(
         _probe(baseline.model.structure), document["kernel_probe"]
     ):
         raise DataError("that is not the kernel it was fitted with. Give the same function.")
-    units, hold = arrays(document["units"]), tuple(document["options"].pop("hold"))
+    facts = document["interval"], document["block"], Account(**document["account"])
     return Record(
-        members,
-        baseline,
-        Units(Scale(*units["outputs"]), Scale(*units["inputs"]), units["observation_matrix"]),
-        Columns(**document["columns"]),
-        Options(**arrays(document["options"]), hold=hold, kernel=kernel),
-        document["interval"],
-        document["block"],
-        Account(**document["account"]),
+        members, baseline, units, columns, options, *facts, _beliefs(document["parameters"])
     )
+
+
+def _beliefs(entries: dict[str, Any]) -> dict[str, Belief]:
+    return {name: Belief(**entry) for name, entry in entries.items()}
+
+
+def _units(entry: dict[str, Any]) -> Units:
+    def scale(name: str) -> Any:
+        kinds = float, float, bool, float
+        return entry[name] and Scale(*map(np.array, entry[name], kinds))
+
+    matrix = entry["observation_matrix"] and np.array(entry["observation_matrix"])
+    return Units(scale("outputs"), scale("inputs"), matrix, scale("leading_states"), entry["tick"])
+
+
+def _options(document: dict[str, Any], kernel: Any, known: Known | None) -> Options:
+    def restored(value: Any) -> Any:
+        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+            return tuple(value)
+        return np.array(value) if isinstance(value, list | float) else value
+
+    if document["known_probe"] is not None and known is None:
+        raise DataError(
+            "fitted with known physics, and a model file holds no code. "
+            "Give the same function again, in Python: gpssm.load(path, known=...)."
+        )
+    given = {name: restored(value) for name, value in document["options"].items()}
+    known = known if document["known_probe"] is not None else None
+    return Options(**given, kernel=kernel, known=known, parameters=_beliefs(document["priors"]))

@@ -9,13 +9,16 @@ import numpy as np
 
 from gpssm.archive import read_archive, write_archive
 from gpssm.data import Data
-from gpssm.dynamics.units import Scale
+from gpssm.dynamics.parameters import Belief
+from gpssm.dynamics.physics import Known
+from gpssm.dynamics.scale import Scale
 from gpssm.errors import DataError, FitError
 from gpssm.gaussian.distributions import Gaussian, mixture_moments
 from gpssm.inference.packing import pack
 from gpssm.kernels.base import KernelFunction
-from gpssm.learning.options import held_names, numbers, whole_number
+from gpssm.learning.options import held_names, numbers, one_of, whole_number
 from gpssm.learning.record import Record
+from gpssm.learning.task import IGNORED
 from gpssm.learning.training import as_data, retrain
 from gpssm.prediction.estimation import Kind, estimate_states
 from gpssm.prediction.evaluation import Evaluation
@@ -54,6 +57,27 @@ class Fit:
         return self.record.state_names
 
     @property
+    def continuous(self) -> bool:
+        return self.record.units.continuous
+
+    @property
+    def interval(self) -> float | None:
+        """The time between even rows; in continuous time, about the mean gap between readings."""
+        return self.record.interval
+
+    @property
+    def parameters(self) -> dict[str, Belief]:
+        """Of the known physics. Each has `.mean`, `.std` and `.interval(level)`."""
+        return dict(self.record.parameters)
+
+    @property
+    def data_range(self) -> dict[str, tuple[float, float]]:
+        """The lowest and highest value that each state and input took in training."""
+        lows, highs = self._variables.restored(self._model.visited).tolist()
+        names = (*self.state_names, *self.record.columns.inputs)
+        return dict(zip(names, zip(lows, highs, strict=True), strict=True))
+
+    @property
     def inducing_points(self) -> np.ndarray:
         """(points, states + inputs)."""
         return self._variables.restored(self._model["inducing"])
@@ -61,13 +85,14 @@ class Fit:
     @property
     def lengthscales(self) -> np.ndarray:
         """One per state and input."""
-        learnt = np.exp(self._model["log_lengthscale"]) * self._variables.size
-        return self._as_given("lengthscales", learnt)
+        logarithms = self._model["log_lengthscale"]
+        learnt = self._as_given("lengthscales", np.exp(logarithms) * self._variables.unit)
+        return np.where(logarithms == IGNORED, np.inf, learnt)
 
     @property
     def process_noise(self) -> np.ndarray:
-        """Q."""
-        learnt = self._scale.restored_cov(self._model.process_noise)
+        """Q: per row or, in continuous time, per unit of time."""
+        learnt = self.record.units.pace * self._scale.restored_cov(self._model.process_noise)
         if self.record.options.process_noise is None:
             return learnt
         return np.diag(self._as_given("process_noise", np.diag(learnt)))
@@ -75,14 +100,19 @@ class Fit:
     @property
     def observation_noise(self) -> np.ndarray:
         """R."""
-        learnt = (np.exp(self._model["log_sensor"]) * self.record.units.outputs.size) ** 2
+        learnt = (np.exp(self._model["log_sensor"]) * self.record.units.outputs.unit) ** 2
         return np.diag(self._as_given("observation_noise", learnt))
 
     @property
     def observation_matrix(self) -> np.ndarray:
         """C."""
-        sizes = self.record.units.outputs.size[:, None] / self._scale.size
-        return self._as_given("observation_matrix", self._model["sensor"][:, :-1] * sizes)
+        if (given := self.record.units.matrix(self.states)) is not None:
+            return given.copy()
+        return (
+            self._model["sensor"][:, :-1]
+            * self.record.units.outputs.size[:, None]
+            / self._scale.size
+        )
 
     @property
     def bound(self) -> dict[str, float]:
@@ -134,9 +164,17 @@ class Fit:
         history = None if history is None else as_data(history, "history")
         return self._predictor.evaluate(as_data(data), history, horizons, self.record.baseline)
 
-    def transition(self, x: Any, u: Any = None) -> TransitionPosterior:
-        """The posterior of f at each row of `x`, without process noise."""
-        x = _points("x", x, self.states)
+    def transition(self, x: Any, u: Any = None, *, part: str = "all") -> TransitionPosterior:
+        """The posterior of f at each row of `x`, without process noise.
+
+        In continuous time f is the drift. `part="learnt"` leaves the known physics out.
+        """
+        one_of("part", part, ("all", "learnt"))
+        points = self._points(x, u)
+        return transition_posterior(self._model, self.record.units, points, part == "learnt")
+
+    def _points(self, x: Any, u: Any) -> np.ndarray:
+        x = self._scale.checked("x", _points("x", x, self.states))
         inputs = len(self.record.columns.inputs)
         if u is None and inputs:
             raise DataError(
@@ -145,18 +183,19 @@ class Fit:
         u = _points("u", u, inputs) if u is not None else np.zeros((1, 0))
         if len(u) not in (1, len(x)):
             raise DataError(f"u needs one row, or one per row of x ({len(x)}), not {len(u)}.")
-        points = self._variables.scaled(np.hstack([x, np.broadcast_to(u, (len(x), inputs))]))
-        mean, cov = transition_posterior(self._model, points)
-        return TransitionPosterior(self._scale.restored(mean), self._scale.restored_cov(cov))
+        return np.hstack([x, np.broadcast_to(u, (len(x), inputs))])
 
     def filter(self, data: Data) -> States:
         """Each row's state, given the readings up to and including that row."""
-        return self._estimate(data, "filtered")
+        return self._estimate(self._predictor.screened(as_data(data)), "filtered")
 
     def smooth(self, data: Data, times: Any = None) -> States:
         """Each row's state, given the whole of its run; or only the states at `times`."""
-        states = self._estimate(data, "smoothed")
-        return states if times is None else self._predictor.at_times(states, times)
+        data = self._predictor.screened(as_data(data))
+        if times is None:
+            return self._estimate(data, "smoothed")
+        states = self._estimate(self._predictor.with_times(data, times), "smoothed")
+        return self._predictor.at_times(states, times)
 
     def observer(self) -> Observer:
         return Observer(self._lead, self.record.units, self._draws)
@@ -184,7 +223,7 @@ class Fit:
 
     @property
     def _variables(self) -> Scale:
-        return self._scale.joined(self.record.units.inputs)
+        return self.record.units.variables(self.states)
 
     def _as_given(self, option: str, learnt: np.ndarray) -> np.ndarray:
         """A value that the user fixed comes back to the last bit."""
@@ -192,7 +231,6 @@ class Fit:
         return learnt if given is None else np.broadcast_to(given, learnt.shape).copy()
 
     def _estimate(self, data: Data, kind: Kind) -> States:
-        data = self._predictor.screened(as_data(data))
         steps = pack([self.record.units.steps(run) for run in data.runs])
         parts = estimate_states(self._lead, self._draws, steps, kind, slice(len(data)))
         state: Gaussian = mixture_moments(parts)
@@ -201,9 +239,11 @@ class Fit:
         return States(*self._scale.restored_gaussian(state), data, self.state_names)
 
 
-def load(path: str | os.PathLike[str], kernel: KernelFunction | None = None) -> Fit:
-    """Open a saved model. A file holds no code, so a kernel of your own must be given again."""
-    return Fit(read_archive(path, kernel))
+def load(
+    path: str | os.PathLike[str], kernel: KernelFunction | None = None, known: Known | None = None
+) -> Fit:
+    """Open a saved model. A file holds no code, so functions of your own must be given again."""
+    return Fit(read_archive(path, kernel, known))
 
 
 def _points(name: str, values: Any, columns: int) -> np.ndarray:

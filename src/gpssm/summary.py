@@ -34,10 +34,24 @@ def _forecasts(record: Record) -> str:
     if not record.members[0].weight:
         text += ", without the leading one, which simulates the whole record badly"
     if drifts := [member.drift for member in mixed if member.drift]:
-        cov = np.diag(np.mean(np.square(drifts), axis=0) * record.units.outputs.size**2)
+        cov = np.diag(np.mean(np.square(drifts), axis=0) * record.units.outputs.unit**2)
         sizes = _deviations(record.columns.outputs, cov)
         text += f"; bands allow for drift, with sd {sizes} after {record.account.rows} rows"
     return text
+
+
+def _time_and_physics(record: Record) -> dict[str, str]:
+    facts, units = {}, record.units
+    if units.continuous:
+        step = record.members[0].model.longest_step / units.pace
+        facts["grid"] = f"steps of at most {step:.3g} between rows, checked against half of that"
+    scale = units.states(len(record.state_names))
+    levels = zip(record.state_names, scale.restored(0 * scale.size), scale.logged, strict=True)
+    if typical := [f"{name} {level:.3g}" for name, level, positive in levels if positive]:
+        facts["positive states"] = (
+            f"noise grows with the level, and is given at {', '.join(typical)}"
+        )
+    return facts | {f"p[{name!r}] ": repr(belief) for name, belief in record.parameters.items()}
 
 
 def _evidence(record: Record) -> list[str]:
@@ -46,11 +60,12 @@ def _evidence(record: Record) -> list[str]:
     table = pd.DataFrame(record.account.candidates)
     best_of_kind = ~table.duplicated(["states", "method"]) | ~table.duplicated("inducing")
     shown = table[table["kept"] | best_of_kind | (table.index < SHOWN_CANDIDATES)]
+    measure = "CRPS on rows held out from training, in standard deviations of the outputs"
+    measure = "their objective on all rows" if "objective" in table else measure
     shown = shown.assign(kept=np.where(shown["kept"], "yes", ""))
     return [
         "",
-        f"Candidates ({len(shown)} of {len(table)}), by CRPS on rows held out from training, "
-        "in standard deviations of the outputs:",
+        f"Candidates ({len(shown)} of {len(table)}), by {measure}:",
         shown.to_string(index=False, float_format="{:.3f}".format),
     ]
 
@@ -63,20 +78,29 @@ def summarise(record: Record, process_noise: np.ndarray, observation_noise: np.n
         if lead.linear
         else f"GP on {structure.inducing} inducing points"
     )
+    if structure.physics:
+        kind = f"known physics, plus a {kind}"
     bound = f"{sum(account.bound.values()):.1f}"
-    if not has_closed_forms(structure.kernel):
-        bound += " (approximate: this kernel's expectations use sigma points)"
+    if (
+        structure.continuous
+        or structure.physics
+        or structure.linked
+        or not has_closed_forms(structure.kernel)
+    ):
+        bound += " (approximate: its expectations use sigma points)"
     if lead.method in ("adf", "particle"):
         bound += f" (of a Gaussian smoother; {lead.method} trains on another objective)"
     facts = {
         "data": f"{account.rows} rows in {account.runs} run{'s' * (account.runs > 1)}",
         "dynamics": f"{kind}, trained for {lead.purpose} from a {lead.start} start",
+        **_time_and_physics(record),
         "numbers": f"{lead.numbers} learnt"
         + f"; {lead.particles} particles" * bool(lead.particles),
         "forecasts": _forecasts(record),
         "training": f"{account.seconds:.1f} s; after {len(lead.curve)} rounds, {lead.stopped}",
         "sensor noise sd": _deviations(record.columns.outputs, observation_noise),
-        "process noise sd": _deviations(record.state_names, process_noise),
+        "process noise sd": _deviations(record.state_names, process_noise)
+        + " over one unit of time" * structure.continuous,
         "split of Q": ", ".join(
             f"{account.noise_shares[k]:.0%} {v}" for k, v in NOISE_PARTS.items()
         ),

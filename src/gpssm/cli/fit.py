@@ -34,6 +34,9 @@ COUNT: dict[str, Any] = {"type": count_or_auto, "default": "auto", "metavar": "N
 @click.option("--observation-noise", type=VARIANCES, help="Fix it: one, or one per output.")
 @click.option("--process-noise", type=VARIANCES, help="Fix it: one, or one per state.")
 @click.option("--continuous/--discrete", default=None, help="Continuous time, or a step a row.")
+@click.option(
+    "--positive", type=NAMES, default=None, help="The outputs that cannot fall below zero."
+)
 @seed_flag
 @reader_flags
 def fit(

@@ -1,13 +1,15 @@
 """Keeping predictions finite when a draw of the linear part is unstable."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from gpssm.dynamics.model import Model
+from gpssm.dynamics.remainder import completed
+from gpssm.dynamics.sparse_gp import Remainder
 from gpssm.dynamics.structure import Structure
 from gpssm.gaussian.algebra import Array, matvec
 from gpssm.gaussian.distributions import Gaussian
@@ -26,15 +28,21 @@ class Leash(NamedTuple):
 
     low: Array
     high: Array
-    correction: Array
+    correction: Array  # per tick
 
 
 def leashes(model: Model, draws: np.ndarray) -> Leash:
     slopes = np.stack([model.structure.slope(draw) for draw in draws])
-    radii = np.maximum(np.abs(np.linalg.eigvals(slopes)).max(1), 1.0)
+    poles = np.linalg.eigvals(slopes)
+    if model.structure.continuous:
+        rates = np.maximum(poles.real.max(1), 0.0)
+        corrections = np.eye(model.structure.states) * np.expm1(-2 * rates)[:, None, None]
+    else:
+        radii = np.maximum(np.abs(poles).max(1), 1.0)
+        corrections = slopes * (radii**-2 - 1)[:, None, None]
     low, high = model.visited[:, : model.structure.states]
     reach = np.full((len(draws), 1), MARGIN) * (high - low)
-    return Leash(low - reach, high + reach, slopes * (radii**-2 - 1)[:, None, None])
+    return Leash(low - reach, high + reach, corrections)
 
 
 @jax.tree_util.register_dataclass
@@ -45,13 +53,13 @@ class _Leashed:
 
     def moments(self, state: Array, step: Step) -> tuple[Array, Array]:
         mean, variance = self.free.moments(state, step)
-        return mean + matvec(self.leash.correction, self._beyond(state)), variance
+        return mean + step.gap * matvec(self.leash.correction, self._beyond(state)), variance
 
     def regress(self, state: Gaussian, step: Step) -> Regression:
         fitted, beyond = self.free.regress(state, step), self._beyond(state.mean)
         return fitted._replace(
-            mean=fitted.mean + matvec(self.leash.correction, beyond),
-            slope=fitted.slope + self.leash.correction * (beyond != 0),
+            mean=fitted.mean + step.gap * matvec(self.leash.correction, beyond),
+            slope=fitted.slope + step.gap * self.leash.correction * (beyond != 0),
         )
 
     def noise(self, step: Step) -> Array:
@@ -61,6 +69,12 @@ class _Leashed:
         return state - jnp.clip(state, self.leash.low, self.leash.high)
 
 
-def leashed_system(structure: Structure, values: Array, leash: Leash) -> System:
+def leashed_system(
+    structure: Structure, values: Array, leash: Leash, remainder: Remainder | None = None
+) -> System:
+    """With a remainder, f is one whole function."""
     system = structure.system(values)
-    return system._replace(transition=_Leashed(system.transition, leash))
+    free: Any = system.transition
+    if remainder is not None:
+        free = replace(free, gp=completed(structure, free.gp, remainder))
+    return system._replace(transition=_Leashed(free, leash))

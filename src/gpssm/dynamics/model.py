@@ -15,6 +15,7 @@ class Model:
     values: np.ndarray
     spread: np.ndarray
     visited: np.ndarray  # the lowest and the highest training value of each state and input
+    longest_step: float = np.inf  # of the grid between rows, in ticks
 
     @classmethod
     def blank(cls, structure: Structure) -> "Model":

@@ -1,10 +1,12 @@
 """p(f | v): the dynamics given one draw of the inducing outputs and of the linear part."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
+from gpssm.dynamics.physics import Mechanism
 from gpssm.gaussian.algebra import Array, diagonal_matrix, matmul, matvec, outer, sandwich
 from gpssm.gaussian.distributions import Gaussian
 from gpssm.gaussian.regression import Regression, regress_by_sigma_points
@@ -16,10 +18,27 @@ def has_closed_forms(kernel: KernelFunction) -> bool:
     return hasattr(kernel, "expectations")
 
 
+def has_spectrum(kernel: KernelFunction) -> bool:
+    return hasattr(kernel, "frequencies")
+
+
+class Remainder(NamedTuple):
+    """A function drawn from the prior: a sum of waves, or of the kernel about some sites."""
+
+    sites: Array  # (features, variables): frequencies, or points
+    phases: Array
+    weights: Array  # (states, features)
+
+    def at(self, kernel: KernelFunction, scaled: Array) -> Array:
+        if has_spectrum(kernel):
+            return matvec(self.weights, jnp.cos(matvec(self.sites, scaled) + self.phases))
+        return matvec(self.weights, jax.vmap(kernel, (0, None))(self.sites, scaled))
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class SparseGP:
-    """μ(z) = linear [z, 1] + coefficients k(Z, z), at z = (state, input)."""
+    """μ(z) = linear [z, 1] + known(z) + coefficients k(Z, z), at z = (state, input)."""
 
     kernel: KernelFunction = field(metadata={"static": True})
     inducing: Array  # (variables, points), divided by the lengthscales
@@ -28,17 +47,32 @@ class SparseGP:
     linear: Array  # (states, variables + 1)
     signal_variance: Array  # (states,)
     inverse_gram: Array
+    known: Mechanism | None = None
+    remainder: Remainder | None = None
+
+    def mean(self, state: Array, input: Array) -> Array:
+        return self.moments(state, input)[0]
+
+    def mean_function(self, state: Array, input: Array) -> Array:
+        line = self._line(jnp.concatenate([state, input]))
+        return line if self.known is None else line + self.known(state, input)
+
+    def safe(self, state: Array, step: Step) -> Array:
+        """Before a run starts the state is a dummy, at which known physics may be NaN."""
+        return state if self.known is None else jnp.where(step.start, 0.0, state)
 
     def moments(self, state: Array, input: Array) -> tuple[Array, Array]:
         point = jnp.concatenate([state, input])
         scaled = point * self.inverse_lengthscales
         similarity = jax.vmap(self.kernel, (1, None))(self.inducing, scaled)
         explained = (similarity * matvec(self.inverse_gram, similarity)).sum()
-        mean = self._line(point) + matvec(self.coefficients, similarity)
+        mean = self.mean_function(state, input) + matvec(self.coefficients, similarity)
+        if self.remainder is not None:
+            return mean + self.remainder.at(self.kernel, scaled), jnp.zeros_like(mean)
         return mean, self._unexplained(self.kernel(scaled, scaled) - explained)
 
     def regress(self, state: Gaussian, input: Array) -> Regression:
-        if not has_closed_forms(self.kernel):
+        if not has_closed_forms(self.kernel) or self.known or self.remainder:
             return regress_by_sigma_points(lambda point: self.moments(point, input), state)
         size = len(state.mean)
         point = jnp.concatenate([state.mean, input])
@@ -72,9 +106,11 @@ class GPTransition:
     process_noise: Array
 
     def moments(self, state: Array, step: Step) -> tuple[Array, Array]:
-        return self.gp.moments(state, step.input)
+        return self.gp.moments(self.gp.safe(state, step), step.input)
 
     def regress(self, state: Gaussian, step: Step) -> Regression:
+        if self.gp.known is not None:
+            return regress_by_sigma_points(lambda point: self.moments(point, step), state)
         return self.gp.regress(state, step.input)
 
     def noise(self, step: Step) -> Array:

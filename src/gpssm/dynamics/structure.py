@@ -7,10 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gpssm.dynamics.flow import Flow
+from gpssm.dynamics.physics import Mechanism, Physics
 from gpssm.dynamics.sparse_gp import GPTransition, SparseGP
 from gpssm.gaussian.algebra import Array, whitener
 from gpssm.gaussian.distributions import Gaussian, LinearGaussian
-from gpssm.inference.system import System
+from gpssm.inference.link import Link
+from gpssm.inference.system import System, Transition
 from gpssm.kernels import DEFAULT_KERNEL
 from gpssm.kernels.base import KernelFunction
 
@@ -24,15 +27,22 @@ class Structure:
     outputs: int
     inducing: int
     kernel: KernelFunction = DEFAULT_KERNEL
+    continuous: bool = False
+    physics: Physics | None = None
+    linked: bool = False  # whether any output reads a positive state
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """The blocks of the vector, in order. None of them depends on the length of the data."""
         states, variables = self.states, self.states + self.inputs
+        parameters = len(self.physics.parameters) if self.physics else 0
         return {
             # Under the posterior:
             "weights": (states, self.inducing),  # v = L weights, where L Lᵀ is the kernel matrix
-            "linear": (states, variables + 1),  # added to the identity
+            "linear": (states, variables + 1),  # added to `base`
+            "parameters": (
+                parameters,
+            ),  # of the known physics, in standard deviations of their priors
             # Point estimates that move the predicted readings:
             "inducing": (self.inducing, variables),
             "log_lengthscale": (variables,),
@@ -45,21 +55,26 @@ class Structure:
             "log_sensor": (self.outputs,),
             "initial_mean": (states,),
             "log_initial": (states,),
+            # Constants. Being numbers and not part of the program, they let other data reuse it.
+            "log_parameter_scale": (parameters,),
+            "frame": (2, variables + parameters if self.physics else 0),  # offsets and sizes
+            "tick": (1 if self.physics else 0,),
+            "link": (2, self.outputs * self.linked),
         }
 
     @cached_property
     def slices(self) -> dict[str, slice]:
-        ends = np.cumsum([np.prod(shape) for shape in self.shapes.values()]).tolist()
+        ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes.values()]).tolist()
         return dict(zip(self.shapes, map(slice, [0, *ends], ends), strict=False))
 
     @property
     def size(self) -> int:
-        return self.slices["log_initial"].stop
+        return self.slices["link"].stop
 
     @property
     def uncertain(self) -> int:
         """How many leading entries are under the posterior."""
-        return self.slices["linear"].stop
+        return self.slices["parameters"].stop
 
     @property
     def steering(self) -> int:
@@ -68,8 +83,13 @@ class Structure:
 
     @property
     def identity(self) -> np.ndarray:
-        """[I 0 0], about which the linear part is learnt."""
+        """[I 0 0]."""
         return np.eye(self.states, self.states + self.inputs + 1)
+
+    @property
+    def base(self) -> np.ndarray:
+        """What the linear part is learnt about: a state that stays put, unless physics moves it."""
+        return self.identity * (not self.continuous and self.physics is None)
 
     def unpack(self, values: Array) -> dict[str, Array]:
         """Named blocks. For a NumPy vector they are views, which can be written to."""
@@ -77,7 +97,7 @@ class Structure:
 
     def slope(self, values: np.ndarray) -> np.ndarray:
         """A of the linear part."""
-        return (self.unpack(values)["linear"] + self.identity)[:, : self.states]
+        return (self.unpack(values)["linear"] + self.base)[:, : self.states]
 
     def mask(self, *names: str) -> np.ndarray:
         chosen = np.zeros(self.size, bool)
@@ -95,16 +115,29 @@ class Structure:
             inducing.T,
             inverse_lengthscales,
             blocks["weights"] @ whiten,
-            blocks["linear"] + self.identity,
+            blocks["linear"] + self.base,
             jnp.exp(2 * blocks["log_amplitude"]),
             whiten.T @ whiten,
+            self._mechanism(blocks),
         )
+        noise = process_noise(blocks, jnp.exp(blocks["log_process"]))
+        transition: Transition = GPTransition(gp, noise)
+        if self.continuous:
+            centre = jnp.zeros(self.states), jnp.zeros(self.inputs)
+            transition = Flow(gp, noise, jax.jacfwd(gp.mean_function)(*centre))
         sensor = blocks["sensor"]
         return System(
-            GPTransition(gp, process_noise(blocks, jnp.exp(blocks["log_process"]))),
+            transition,
             LinearGaussian(sensor[:, :-1], sensor[:, -1], _variances(blocks["log_sensor"])),
             Gaussian(blocks["initial_mean"], _variances(blocks["log_initial"])),
+            Link(*jax.lax.stop_gradient(blocks["link"])) if self.linked else None,
         )
+
+    def _mechanism(self, blocks: dict[str, Array]) -> Mechanism | None:
+        if self.physics is None:
+            return None
+        (offsets, sizes), (tick,) = jax.lax.stop_gradient((blocks["frame"], blocks["tick"]))
+        return Mechanism(self.physics, self.continuous, blocks["parameters"], offsets, sizes, tick)
 
     def gram(self, left: Array, right: Array) -> Array:
         return jax.vmap(jax.vmap(self.kernel, (None, 0)), (0, None))(left, right)

@@ -1,6 +1,7 @@
 """Checking a user's function before it is compiled, while its errors can still be explained."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -29,6 +30,10 @@ def traced_shape(name: str, function: Callable[..., Any], **sizes: int) -> tuple
             result = jax.eval_shape(lambda *values: jnp.asarray(function(*values)), *vectors)
         except jax.errors.JAXTypeError as error:
             raise DataError(f"JAX cannot trace {call}. {_ADVICE}") from error
+        except KeyError as error:
+            raise DataError(
+                f"{call} reads {error}, which is not among the parameters. Add it to them."
+            ) from error
         except IndexError as error:
             raise DataError(f"{call} reads an entry that is not there: it gets {given}.") from error
         except Exception as error:
@@ -37,6 +42,18 @@ def traced_shape(name: str, function: Callable[..., Any], **sizes: int) -> tuple
     if jnp.iscomplexobj(result):
         raise DataError(f"{call} returns complex numbers. Return real and imaginary parts apart.")
     return result.shape
+
+
+def on_vectors(known: Callable[..., Any], parameters: Sequence[str]) -> Callable[..., Any]:
+    """`known(x, u, p)`, with a vector for the dict `p`."""
+    return lambda x, u, p: known(x, u, {name: p[at] for at, name in enumerate(parameters)})
+
+
+def fingerprint(function: Callable[..., Any], *sizes: int) -> str:
+    """Of what `function` computes now, the values of any variables that it refers to included."""
+    with jax.enable_x64(True):
+        lowered = jax.jit(lambda *values: function(*values)).lower(*map(np.ones, sizes))
+    return hashlib.sha256(lowered.as_text().encode()).hexdigest()
 
 
 def _raise_if_out_of_bounds(function: Callable[..., Any], vectors: list[np.ndarray]) -> None:

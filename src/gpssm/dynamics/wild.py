@@ -6,11 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from gpssm.data import Data
-from gpssm.dynamics.units import Scale
+from gpssm.dynamics.scale import Scale
 from gpssm.errors import DataError, GPSSMWarning
 
 GAP = 15.0  # a wild reading is this many times further out than the furthest tame one
 USUAL_REACH = 3.0  # standard deviations of the training data that are tame in any case
+
+
+def distances_from(trained: Scale, readings: np.ndarray) -> np.ndarray:
+    """In standard deviations, and never in logarithms, in which no glitch looks far."""
+    typical, high = trained.restored(np.outer([0.0, USUAL_REACH], np.ones(len(trained.size))))
+    return USUAL_REACH * np.abs(readings - typical) / (high - typical)
 
 
 def _beyond_gap(distances: np.ndarray, tame: float) -> np.ndarray:
@@ -36,7 +42,7 @@ def without_wild_readings(data: Data, trained: Scale | None = None) -> tuple[Dat
     """Blank wild readings, with a warning. `trained` is the scale that a fit has seen."""
     outputs, notes = data.y, []
     rows = np.concatenate([run.rows for run in data.runs])
-    scaled = outputs if trained is None else np.abs(trained.scaled(outputs))
+    scaled = outputs if trained is None else distances_from(trained, outputs)
     for name, column, distances in zip(data.columns.outputs, outputs.T, scaled.T, strict=True):
         wild = _wild_in_training(column) if trained is None else _beyond_gap(distances, USUAL_REACH)
         if not wild.any():

@@ -38,11 +38,13 @@ def regress_by_sigma_points(
 ) -> Regression:
     """`moments(x)` gives the mean of f(x) and the variance of each of its coordinates."""
     unit, weights = sigma_points(len(state.mean))
-    offsets = matmul(unit, cholesky(state.cov).T)
+    factor = cholesky(state.cov)
+    offsets = matmul(unit, factor.T)
     means, variances = jax.vmap(moments)(state.mean + offsets)
     mean = matvec(means.T, weights)
     centred = means - mean
-    slope = matmul(matmul(centred.T * weights, offsets), invert(state.cov)[0])
+    # The factor's pivots have a floor, so a state that is known exactly can still be regressed on.
+    slope = matmul(matmul(centred.T * weights, offsets), invert(matmul(factor, factor.T))[0])
     errors = centred - matmul(offsets, slope.T)
     residual = matmul(errors.T * weights, errors)
     return Regression(mean, slope, residual, diagonal_matrix(matvec(variances.T, weights)))

@@ -19,6 +19,7 @@ class Filtered(NamedTuple):
     log_likelihood: Array
     move: LinearGaussian
     backward: LinearGaussian
+    sensor: LinearGaussian
     update: Reversal
 
 
@@ -28,8 +29,9 @@ def filter_step(
     move = system.move(lineariser(system.transition, about or state, step), step)
     moved = reverse(state, move)
     predicted = moved.marginal._replace(cov=moved.marginal.cov * (1 - step.open_loop))
-    update = reverse(predicted, system.sensor_at(step))
-    return Filtered(*update.given(step.reading), move, moved.conditional, update)
+    sensor = system.sensor_at(predicted, step)
+    update = reverse(predicted, sensor)
+    return Filtered(*update.given(step.reading), move, moved.conditional, sensor, update)
 
 
 def run_filter(

@@ -7,24 +7,63 @@ from typing import Any
 import jax
 import numpy as np
 
+from gpssm.errors import DataError
 from gpssm.inference.system import Step
 
 LEAD_IN = 10  # readings
+MOST_GRID_STEPS = 500_000  # between the rows, in one call
 
 
-def steps_of(outputs: np.ndarray, inputs: np.ndarray) -> Step:
+def steps_of(outputs: np.ndarray, inputs: np.ndarray, gaps: Any = 1.0) -> Step:
     """One run. This is the one place where the input of row t is attached to row t+1."""
     acting = np.concatenate([np.zeros((1, inputs.shape[1])), inputs[:-1]])
     observed = ~np.isnan(outputs)
     start = np.arange(len(outputs)) == 0
     reading = np.where(observed, outputs, 0.0)
-    return Step(start, acting, reading, observed.astype(float), np.zeros(len(start)))
+    gap = np.append(0.0, np.broadcast_to(gaps, len(start) - 1))
+    return Step(start, acting, reading, observed.astype(float), np.zeros(len(start)), gap)
 
 
 def cut(run: Step, first: int, last: int | None = None) -> Step:
     """Part of a run, as a run of its own."""
     part = jax.tree.map(lambda column: column[first:last], run)
-    return part._replace(start=np.arange(len(part.start)) == 0)
+    start = np.arange(len(part.start)) == 0
+    return part._replace(start=start, gap=np.where(start, 0.0, part.gap))
+
+
+def refined(steps: Step, longest: float) -> tuple[Step, np.ndarray]:
+    """Each gap cut into equal steps of at most `longest`, and where the rows now are."""
+    counts = np.maximum(np.ceil(steps.gap / longest), 1)
+    if (added := counts.sum() - len(counts)) > MOST_GRID_STEPS:
+        raise DataError(
+            f"The gaps between these times need {added:.3g} grid steps, and the limit is "
+            f"{MOST_GRID_STEPS}. Check that the times are in the units of the training data, "
+            "or start a new run after each long gap."
+        )
+    counts = counts.astype(int)
+    rows = np.cumsum(counts) - 1
+    if not added:
+        return steps, rows
+    fine = Step(
+        *(np.repeat(part, counts, axis=0) for part in steps._replace(gap=steps.gap / counts))
+    )
+    is_row = np.isin(np.arange(len(fine.start)), rows)[:, None]
+    return fine._replace(reading=fine.reading * is_row, observed=fine.observed * is_row), rows
+
+
+def repacked(packed: Step, longest: float) -> tuple[Step, np.ndarray]:
+    """`refined`, for steps that are padded already."""
+    fine, rows = refined(packed, longest)
+    if fine is packed:
+        return packed, rows
+    used = int(np.flatnonzero(~fine.start | fine.observed.any(1))[-1]) + 1
+    return pack([Step(*(part[:used] for part in fine))], used + 1), np.minimum(rows, used)
+
+
+def elapsed(steps: Step) -> np.ndarray:
+    """The ticks since each step's run began."""
+    clock = np.cumsum(steps.gap)
+    return clock - np.maximum.accumulate(np.where(steps.start, clock, 0.0))
 
 
 def lead_in(run: Step) -> int:

@@ -2,6 +2,7 @@
 
 The sensor is linear and each move Gaussian, so both the weight of a parent and the distribution
 of its child given the next reading are exact. After each step all particles weigh the same.
+The sensor of a positive state is linearised about each parent's move.
 """
 
 from typing import NamedTuple
@@ -67,13 +68,14 @@ def particle_step(
 ) -> Generation:
     """With `variational`, Σ(x) lowers a parent's weight; without, it widens the move."""
     count = len(parents)
-    noise, sensor = system.noise(step), system.sensor_at(step)
+    noise = system.noise(step)
 
     def adapt(parent: Array) -> tuple[Array, ...]:
         centre, variance = system.moments(parent, step)
         cov = noise if variational else noise + diagonal_matrix(variance)
         log_factor = _log_factor(variance, invert(noise)[0]) if variational else 0.0
-        child, log_density = reverse(Gaussian(centre, cov), sensor).given(step.reading)
+        moved = Gaussian(centre, cov)
+        child, log_density = reverse(moved, system.sensor_at(moved, step)).given(step.reading)
         return centre, log_factor, child, cholesky(child.cov), log_density + log_factor
 
     centres, log_factors, child, factors, log_weights = jax.vmap(adapt)(parents)

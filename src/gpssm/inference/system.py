@@ -9,6 +9,7 @@ import numpy as np
 from gpssm.gaussian.algebra import Array, diagonal_matrix, outer, sandwich
 from gpssm.gaussian.distributions import Gaussian, LinearGaussian, expected_log_density
 from gpssm.gaussian.regression import Regression
+from gpssm.inference.link import Link
 
 
 class Step(NamedTuple):
@@ -23,6 +24,7 @@ class Step(NamedTuple):
     reading: Array  # zero where not observed
     observed: Array
     open_loop: Array  # 1 where the reading is scored but may not correct the state
+    gap: Array  # since the row before, in ticks: 1 in discrete time, and 0 where a run starts
 
 
 class Transition(Protocol):
@@ -32,13 +34,14 @@ class Transition(Protocol):
     def regress(self, state: Gaussian, step: Step) -> Regression: ...
 
     def noise(self, step: Step) -> Array:
-        """Q."""
+        """Q, over this step."""
 
 
 class System(NamedTuple):
     transition: Transition
     sensor: LinearGaussian
     initial: Gaussian
+    link: Link | None = None
 
     def move(self, conditional: LinearGaussian, step: Step) -> LinearGaussian:
         """`conditional`, or the initial distribution where a run starts."""
@@ -54,18 +57,31 @@ class System(NamedTuple):
     def noise(self, step: Step) -> Array:
         return jnp.where(step.start, self.initial.cov, self.transition.noise(step))
 
-    def sensor_at(self, step: Step) -> LinearGaussian:
-        """The sensor, with each missing cell turned into a reading of zero whose density is 1."""
-        seen = step.observed
-        cov = self.sensor.cov * outer(seen, seen) + diagonal_matrix((1 - seen) / (2 * np.pi))
-        return LinearGaussian(self.sensor.slope * seen[:, None], self.sensor.offset * seen, cov)
+    def sensor_about(self, state: Gaussian) -> LinearGaussian:
+        return self.sensor if self.link is None else self.link.after(self.sensor, state)
+
+    def sensor_at(self, state: Gaussian, step: Step) -> LinearGaussian:
+        return _masked(self.sensor_about(state), step.observed)
+
+    def levels(self, state: Array) -> Array:
+        """The noise-free readings."""
+        levels = self.sensor.at(state)
+        return levels if self.link is None else self.link(levels)[0]
 
     def expected_reading(self, state: Gaussian, step: Step) -> Array:
         """E log p(y | x) for one row."""
-        sensor = self.sensor_at(step)
-        error = step.reading - sensor.at(state.mean)
-        moment = outer(error, error) + sandwich(sensor.slope, state.cov)
-        return expected_log_density(moment, sensor.cov)
+        line, noise = self.sensor_at(state, step), _masked(self.sensor, step.observed).cov
+        error = step.reading - line.at(state.mean)
+        moment = outer(error, error) + sandwich(line.slope, state.cov)
+        return expected_log_density(
+            moment if self.link is None else moment + line.cov - noise, noise
+        )
+
+
+def _masked(sensor: LinearGaussian, seen: Array) -> LinearGaussian:
+    """Each missing cell becomes a reading of zero whose density is 1."""
+    cov = sensor.cov * outer(seen, seen) + diagonal_matrix((1 - seen) / (2 * np.pi))
+    return LinearGaussian(sensor.slope * seen[:, None], sensor.offset * seen, cov)
 
 
 def _select(condition: Array, chosen: Any, other: Any) -> Any:

@@ -22,7 +22,8 @@ class Kernel:
     """A covariance between two points that are already divided by their lengthscales.
 
     A kernel with closed forms also defines `expectations(inducing, mean, cov)`, where `inducing`
-    has one column per point. Without it, sigma points are used.
+    has one column per point. Without it, sigma points are used. A stationary kernel may define
+    `frequencies(rng, shape)`, draws from its spectrum, with which whole functions are sampled.
     """
 
     def __call__(self, left: Array, right: Array) -> Array:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import jax.numpy as jnp
+import numpy as np
 
 from gpssm.errors import DataError
 from gpssm.gaussian.algebra import Array
@@ -23,3 +24,8 @@ class Matern(Kernel):
         distance = jnp.sqrt(2 * self.smoothness * squared)
         terms = (1.0, distance, distance**2 / 3)
         return sum(terms[: int(self.smoothness + 0.5)]) * jnp.exp(-distance)
+
+    def frequencies(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        """Student's t, with one scale for all the coordinates on the last axis."""
+        scales = rng.gamma(self.smoothness, 1 / self.smoothness, (*shape[:-1], 1))
+        return rng.standard_normal(shape) / np.sqrt(scales)

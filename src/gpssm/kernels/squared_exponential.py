@@ -14,6 +14,9 @@ class SquaredExponential(Kernel):
     def __call__(self, left: Array, right: Array) -> Array:
         return jnp.exp(-0.5 * ((left - right) ** 2).sum())
 
+    def frequencies(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return rng.standard_normal(shape)
+
     def expectations(self, inducing: Array, mean: Array, cov: Array) -> Expectations:
         size = len(cov)
         identity = np.eye(size)

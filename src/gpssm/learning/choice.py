@@ -11,6 +11,7 @@ MOST_MEMBERS = 10
 MIXING_MARGIN = 2.5  # a member scores within this many standard errors of the best
 SIMPLICITY_MARGIN = 1.1  # a smaller model leads unless it scores worse by this factor
 METHOD_MARGIN = 1.05  # likewise a more exact method
+EVIDENCE_MARGIN = 3.0  # nats, by which a larger model's objective must be better for it to lead
 
 
 class Judged(NamedTuple):
@@ -31,6 +32,31 @@ class Judged(NamedTuple):
         return {**self.member.description, **self.scores, "score": self.score, "kept": is_kept}
 
 
+def evidence(member: Member) -> float:
+    return max(member.curve)
+
+
+def evidence_row(member: Member, kept: Sequence[Member]) -> dict[str, Any]:
+    is_kept = any(member is other for other in kept)
+    return {**member.description, "objective": evidence(member), "kept": is_kept}
+
+
+def most_evident(members: Sequence[Member]) -> list[Member]:
+    """Of members in falling order of evidence: the lead, and the rest that cannot be ruled out.
+
+    A Gaussian q is nearly exact for a linear model, and loses a GP several nats. So a linear
+    model that a GP beats at all is out.
+    """
+    beaten = next((at for at, one in enumerate(members) if not one.linear), len(members))
+    near = [
+        one
+        for at, one in enumerate(members)
+        if evidence(one) >= evidence(members[0]) - EVIDENCE_MARGIN
+        and not (one.linear and at > beaten)
+    ]
+    return sorted(near, key=lambda member: member.model.structure.states)
+
+
 def ranked(judged: Sequence[Judged]) -> list[Judged]:
     finite = [entry for entry in judged if entry.member.curve and np.isfinite(entry.score)]
     return sorted(finite, key=lambda entry: entry.score)
@@ -41,8 +67,8 @@ def simplest(ranking: Sequence[Judged]) -> Judged:
         # Only training for prediction gives noise levels that mean what they say. Between such
         # models the evidence of all the training rows says more than a few held-out ones.
         member, structure = entry.member, entry.member.model.structure
-        evidence = max(member.curve) if member.purpose == "prediction" else -np.inf
-        return structure.states, structure.inducing, -evidence
+        support = evidence(member) if member.purpose == "prediction" else -np.inf
+        return structure.states, structure.inducing, -support
 
     return min((e for e in ranking if e.score <= SIMPLICITY_MARGIN * ranking[0].score), key=size)
 

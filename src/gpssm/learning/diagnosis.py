@@ -52,6 +52,6 @@ def diagnose(member: Member, steps: Step, block: int) -> Diagnosis:
     jobs = [(group, *part) for part in parts for group in groups]
     terms, split = joined(in_parallel(lambda job: _diagnose(static, *job), jobs))
     bound = {name: float(values.sum() / DRAWS) for name, values in terms._asdict().items()}
-    moves = np.repeat([(~part[0].start).sum() for part in parts], DRAWS)
-    split = jax.tree.map(lambda stack: np.average(stack, axis=0, weights=moves), split)
+    ticks = np.repeat([part[0].gap.sum() for part in parts], DRAWS)
+    split = jax.tree.map(lambda stack: np.average(stack, axis=0, weights=ticks), split)
     return Diagnosis({**bound, "kl": -float(divergence(model))}, split)

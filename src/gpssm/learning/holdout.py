@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpssm.dynamics.member import Member
-from gpssm.inference.packing import cut, lead_in, length
+from gpssm.inference.packing import cut, lead_in, length, readings
 from gpssm.inference.system import Step
 from gpssm.prediction.ahead import Forecaster
 from gpssm.prediction.mixture import Mixture
@@ -50,6 +50,17 @@ class Holdout:
     def readings(self) -> int:
         pairs = zip(self.runs, self.known, strict=True)
         return int(sum(run.observed[first:].sum() for run, first in pairs))
+
+    @property
+    def telling_rows(self) -> float:
+        """How many held-out rows count as independent, where no input sets the pace.
+
+        Holding out a quarter of an oscillator's only cycle would hide it from every model.
+        """
+        if not self.readings or self.runs[0].input.size:
+            return self.readings
+        span = correlation_span(np.concatenate([readings(run) for run in self.runs])).mean()
+        return self.readings / self.runs[0].reading.shape[1] / float(span)
 
     def _trials(self, member: Member) -> dict[str, Trial]:
         forecaster = Forecaster([member], self.runs, PATHS, seed=0)

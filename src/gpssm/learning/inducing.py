@@ -55,9 +55,10 @@ def covering(model: Model, points: np.ndarray, count: int) -> Model:
 
     blocks = {**model.structure.unpack(model.values), "inducing": inducing, "weights": 0.0}
     moved = Model.blank(replace(model.structure, inducing=count)).changed(**blocks)
-    # The linear part keeps its uncertainty, which matters where it is held.
-    linear = moved.structure.slices["linear"]
-    moved.spread[linear, linear] = square_factor(model.spread[model.structure.slices["linear"]])
+    moved = replace(moved, longest_step=model.longest_step)
+    # The mean function keeps its uncertainty, which matters where it is held.
+    kept = slice(moved["weights"].size, None)
+    moved.spread[kept, kept] = square_factor(model.spread[model["weights"].size :])
     targets = _features(model.structure, model.values, points) @ model["weights"].T
     return moved.changed(
         weights=ridge(_features(moved.structure, moved.values, points), targets, 1e-8)

@@ -25,16 +25,17 @@ _MOVING = ("coefficients", "linear", "inducing", "inverse_lengthscales")
 
 def _movers(system: System) -> tuple[Array, ...]:
     gp = system.transition.gp  # type: ignore[attr-defined]
-    return tuple(getattr(gp, name) for name in _MOVING)
+    return *(getattr(gp, name) for name in _MOVING), gp.known and gp.known.parameters
 
 
 def _mean_jacobian(system: System, state: Array, step: Step) -> Array:
     def mean(movers: tuple[Array, ...]) -> Array:
         transition: Any = system.transition
-        gp = replace(transition.gp, **dict(zip(_MOVING, movers, strict=True)))
+        known = transition.gp.known and replace(transition.gp.known, parameters=movers[-1])
+        gp = replace(transition.gp, **dict(zip(_MOVING, movers, strict=False)), known=known)
         return replace(transition, gp=gp).moments(state, step)[0]
 
-    parts = jax.jacrev(mean)(_movers(system))
+    parts = jax.tree.leaves(jax.jacrev(mean)(_movers(system)))
     return jnp.concatenate([part.reshape(len(state), -1) for part in parts], axis=1) * ~step.start
 
 
@@ -51,7 +52,7 @@ def _innovation_rows(method: str, system: System, steps: Step, about: Gaussian |
         sensitivity = matmul(filtered.move.slope, sensitivity) + direct
         seen = jnp.append(filtered.move.at(state.mean), 1.0)
         through_sensor = (np.eye(outputs)[:, :, None] * seen).reshape(outputs, -1)
-        reading = matmul(system.sensor.slope, sensitivity)
+        reading = matmul(filtered.sensor.slope, sensitivity)
         reading = (reading + jnp.pad(through_sensor, ((0, 0), (width, 0)))) * step.observed[:, None]
         sensitivity -= matmul(filtered.update.conditional.slope, reading)
         return (filtered.state, sensitivity), matmul(cholesky(filtered.update.precision).T, reading)

@@ -9,7 +9,7 @@ from gpssm.compiling import Program, fused, in_parallel, on_cpu
 from gpssm.dynamics.model import Model
 from gpssm.dynamics.structure import Structure
 from gpssm.gaussian.algebra import Array
-from gpssm.inference.packing import blocks, joined
+from gpssm.inference.packing import blocks, elapsed, joined
 from gpssm.inference.particles import draw_randomness
 from gpssm.inference.system import Step
 from gpssm.learning.information import information
@@ -59,7 +59,7 @@ class Objective:
     ) -> None:
         self.method, self.structure, self.rng, self.weight = method, model.structure, rng, weight
         self.readings = weight * steps.observed.sum()
-        self.longest_run = int(np.diff(np.flatnonzero(np.append(steps.start, True))).max())
+        self.longest_run = float(elapsed(steps).max() + 1)
         self.noisy = method == "particle"
         # A re-linearised smoother can jump between two readings of the data, which leaves cliffs.
         self.rough = method in ("slf", "ekf", "mean-field")

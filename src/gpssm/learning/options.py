@@ -1,12 +1,14 @@
 """The options of `fit`, checked once."""
 
 import difflib
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from gpssm.dynamics.parameters import Belief, as_prior
+from gpssm.dynamics.physics import Known
 from gpssm.errors import DataError
 from gpssm.kernels import DEFAULT_KERNEL
 from gpssm.kernels.base import KernelFunction
@@ -27,6 +29,7 @@ HOLDABLE = {
     "observation_noise": ("log_sensor",),
     "observation_matrix": ("sensor",),
     "initial_state": ("initial_mean", "log_initial"),
+    "parameters": ("parameters",),
 }
 
 
@@ -81,6 +84,13 @@ class Options:
     lengthscales: Any = None
     kernel_variance: Any = None
     initial_state: Any = None  # rows: the mean and the variance
+    continuous: bool | None = None
+    known: Known | None = None
+    parameters: dict[str, Belief] = field(default_factory=dict)
+    state_names: tuple[str, ...] | None = None
+    positive: bool | tuple[str, ...] = False
+    acts_on: tuple[str, ...] | None = None
+    depends_on: tuple[str, ...] | None = None
 
     @classmethod
     def checked(cls, **given: Any) -> "Options":
@@ -92,6 +102,7 @@ class Options:
             raise DataError("kernel must be a function of two points, such as kernels.Matern().")
         if not isinstance(given["kernel"], Hashable):
             raise DataError("kernel must be hashable. For a dataclass, set frozen=True.")
+        _check_physics(given)
         if np.ndim(given["inducing"]) > 0:
             points = numbers("inducing", given["inducing"])
             given.update(inducing=len(points), inducing_points=points.reshape(len(points), -1))
@@ -128,6 +139,36 @@ class Options:
         ]
         name = "The number of states that the options imply"
         return whole_number(name, sizes[0], 1, MOST_STATES) if sizes else None
+
+
+def _names(option: str, given: Any) -> tuple[str, ...]:
+    names = (given,) if isinstance(given, str) else tuple(given) if np.iterable(given) else (given,)
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise DataError(f"{option} must be a list of different names, not {given!r}.")
+    return tuple(map(str, names))
+
+
+def _check_physics(given: dict[str, Any]) -> None:
+    if given["continuous"] not in (None, True, False):
+        raise DataError(f"continuous must be None, True or False, not {given['continuous']!r}.")
+    if not isinstance(given["states"], str) and np.iterable(given["states"]):
+        given["state_names"] = _names("states", given["states"])
+        given["states"] = len(given["state_names"])
+    if isinstance(given["positive"], bool | np.bool_ | None):
+        given["positive"] = bool(given["positive"])
+    else:
+        given["positive"] = _names("positive", given["positive"])
+    for option in ("acts_on", "depends_on"):
+        given[option] = None if given[option] is None else _names(option, given[option])
+    parameters = {} if given["parameters"] is None else given["parameters"]
+    if given["known"] is not None and not callable(given["known"]):
+        raise DataError(f"known must be a function known(x, u, p), not {given['known']!r}.")
+    if not isinstance(parameters, Mapping) or (parameters and given["known"] is None):
+        raise DataError("parameters is a dict from the names that known(x, u, p) reads in p.")
+    if given["known"] is not None and given["mean"] != "linear":
+        raise DataError("known is the GP's mean function, so mean cannot be given with it.")
+    names = _names("The keys of parameters", list(parameters))
+    given["parameters"] = {name: as_prior(name, parameters[name]) for name in names}
 
 
 def held_names(hold: str | Sequence[str]) -> tuple[str, ...]:

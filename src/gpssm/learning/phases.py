@@ -8,11 +8,25 @@ import numpy as np
 
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.model import Model
-from gpssm.inference.packing import blocks, joined, length, pack_blocks, pieces, rounded, simulated
+from gpssm.dynamics.parameters import Belief
+from gpssm.inference.packing import (
+    blocks,
+    joined,
+    length,
+    pack_blocks,
+    pieces,
+    refined,
+    rounded,
+    simulated,
+)
 from gpssm.inference.system import Step
 from gpssm.learning.diagnosis import Diagnosis, diagnose
+from gpssm.learning.grid import grid_error
+from gpssm.learning.identification import identified
 from gpssm.learning.inducing import covering
 from gpssm.learning.objective import Objective
+from gpssm.learning.sharpening import MOST_STEPS, sharpened
+from gpssm.learning.starts import LENGTHSCALE, spread_points
 from gpssm.learning.task import Task
 from gpssm.learning.trainer import Schedule, Trainer
 from gpssm.prediction.estimation import estimate_states
@@ -26,14 +40,14 @@ LONGEST_SIMULATION = 1024
 LONGEST_BLOCK = 4096
 FEWEST_EFFECTIVE = 80  # readings that a record counts as, however correlated its errors
 SCOUTING_WEIGHT = 0.5  # simulation errors are correlated, so each counts as a fraction of one
-SWITCHED_OFF = -12.0  # the log amplitude of a linear candidate's GP
 
 
-def block_for(runs: Sequence[Step], earlier: int, whole: bool) -> int:
+def block_for(runs: Sequence[Step], earlier: int, whole: bool, longest_step: float = np.inf) -> int:
     """Rows per block. An earlier fit's size is kept if it at most halves the longest run.
 
     With `whole` no run is cut, since a given initial state does not hold in the middle of one.
     """
+    runs = [refined(run, longest_step)[0] for run in runs]
     longest = max(len(run.start) for run in runs)
     if earlier * (1 if whole else 2) >= longest:
         return earlier
@@ -45,13 +59,14 @@ class Phases:
     task: Task
     runs: Sequence[Step]
     block: int  # rows per compiled block; a longer run is trained on in pieces
+    longest_step: float = np.inf  # of the grid, in ticks
 
     def trainer(
         self, member: Member, method: str, draws: int, rng: np.random.Generator, weight: float = 1.0
     ) -> Trainer:
         """Train the dynamics for the member's purpose."""
         model, held = self.task.pinned(member.model), self._held(member)
-        steps = self.steps
+        model, steps = replace(model, longest_step=self.longest_step), self.steps
         if member.purpose == "simulation":
             # The sensor's noise stands in for every error of the simulation.
             held = held | model.structure.mask(*NOISE, "log_initial")
@@ -103,23 +118,63 @@ class Phases:
         points = self._visited(model)
         return replace(member, model=covering(model, points, count))
 
+    def woken(self, member: Member, rng: np.random.Generator) -> Member:
+        """A member that had physics alone, with a GP as large as what that left unexplained."""
+        model = member.model.changed(
+            inducing=spread_points(
+                self._visited(member.model), member.model.structure.inducing, rng
+            ),
+            log_lengthscale=np.log(LENGTHSCALE),
+            log_amplitude=member.model["log_process"],
+        )
+        return replace(member, model=model, linear=False)
+
+    def sharpened(self, member: Member, rng: np.random.Generator) -> Member:
+        affordable = member.method == "adf" and len(self.steps.start) <= MOST_STEPS
+        if member.linear or member.purpose == "simulation" or not affordable:
+            return member
+        objective = Objective("adf", member.model, self.steps, rng, block=self.block)
+        return replace(member, model=sharpened(member.model, objective, self._held(member)))
+
+    def grid_error(self, member: Member) -> float:
+        model, steps = member.model, self.steps
+        before = np.roll(self._filtered(model, steps), 1, axis=0)
+        return grid_error(model, blocks((before, steps), self.block))
+
+    def finer(self) -> "Phases":
+        step, whole = self.longest_step / 2, self.task.options.initial_state is not None
+        return replace(self, longest_step=step, block=block_for(self.runs, 0, whole, step))
+
+    def identified(self, member: Member) -> tuple[dict[str, Belief], list[str]]:
+        model, priors = member.model, self.task.options.parameters
+        if not priors:
+            return {}, []
+        objective = Objective("adf", model, self.steps, np.random.default_rng(0), block=self.block)
+        return identified(model, priors, objective.information(model), self._held(member))
+
     def diagnose(self, member: Member) -> Diagnosis:
         return diagnose(member, self.steps, self.block)
 
     @cached_property
     def steps(self) -> Step:
-        parts = [piece for run in self.runs for piece in pieces(run, self.block)]
+        parts = [piece for run in self._on_grid for piece in pieces(run, self.block)]
         return pack_blocks(parts, self.block)
+
+    @cached_property
+    def _on_grid(self) -> list[Step]:
+        return [refined(run, self.longest_step)[0] for run in self.runs]
 
     @cached_property
     def _open_loop(self) -> Step:
         whole = self.task.options.initial_state is not None
         longest = self.block if whole else min(self.block, LONGEST_SIMULATION)
-        parts = [simulated(piece) for run in self.runs for piece in pieces(run, longest)]
+        parts = [simulated(piece) for run in self._on_grid for piece in pieces(run, longest)]
         return pack_blocks(parts, self.block)
 
     def _filtered(self, model: Model, steps: Step) -> np.ndarray:
-        model = replace(model, visited=Model.blank(model.structure).visited)  # as in training
+        model = replace(
+            Model.blank(model.structure), values=model.values
+        )  # no leash, as in training
         return joined(
             [
                 estimate_states(Member(model, "adf"), model.values[None], part).mean[0]
@@ -174,6 +229,8 @@ class Phases:
 def explorer(member: Member) -> str:
     """A first-order filter misreads a sharp map; with few states the exact one is cheap enough."""
     structure = member.model.structure
+    if structure.physics and structure.states <= 3:
+        return "adf"
     return "adf" if structure.states <= (1 if structure.inputs else 2) else SCOUT
 
 

@@ -20,9 +20,17 @@ HYPERPRIORS = {
     "initial_mean": (0.0, 1.0),
     "log_initial": (0.0, 0.7),
 }
+# Known physics may be the whole story, so the GP beside it starts from less.
+BESIDE_PHYSICS = {"log_amplitude": (np.log(0.01), 3.0)}
+# Many systems in continuous time are ordinary differential equations, with no diffusion at all.
+IN_CONTINUOUS_TIME = {"log_process": (np.log(0.005), 3.0)}
 # A noise-free record would drive the noise to zero, and the algebra with it.
 LOG_NOISE_FLOOR, FLOOR_STIFFNESS = np.log(1e-4), 1e3
-SCALE_OF = {"weights": "log_amplitude", "linear": "log_linear_scale"}
+SCALE_OF = {
+    "weights": "log_amplitude",
+    "linear": "log_linear_scale",
+    "parameters": "log_parameter_scale",
+}
 
 
 class Prior(NamedTuple):
@@ -34,11 +42,14 @@ class Prior(NamedTuple):
     @classmethod
     def of(cls, structure: Structure) -> "Prior":
         centre, deviation = np.zeros(structure.size), np.ones(structure.size)
-        for name, moments in HYPERPRIORS.items():
+        priors = HYPERPRIORS | (BESIDE_PHYSICS if structure.physics else {})
+        for name, moments in (
+            priors | (IN_CONTINUOUS_TIME if structure.continuous else {})
+        ).items():
             centre[structure.slices[name]], deviation[structure.slices[name]] = moments
         positions = structure.unpack(np.arange(structure.size))
         scales = [
-            np.repeat(positions[scale], structure.shapes[name][1])
+            np.repeat(positions[scale], np.prod(structure.shapes[name][1:], dtype=int))
             for name, scale in SCALE_OF.items()
         ]
         return cls(

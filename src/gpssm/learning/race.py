@@ -9,10 +9,12 @@ import numpy as np
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.model import Model
 from gpssm.dynamics.structure import Structure
-from gpssm.learning.phases import DRAWS, SCOUTING_WEIGHT, SWITCHED_OFF, Phases, explorer, trained
+from gpssm.learning.conversion import converted, plain, unlinked
+from gpssm.learning.phases import DRAWS, SCOUTING_WEIGHT, Phases, explorer, trained
 from gpssm.learning.progress import Progress
 from gpssm.learning.starts import filter_bank_start, identity_start, readings_start, subspace_start
 from gpssm.learning.subspace import filled
+from gpssm.learning.task import SWITCHED_OFF
 from gpssm.learning.trainer import Trainer
 
 STARTS: dict[str, Callable[..., Model]] = {
@@ -22,10 +24,13 @@ STARTS: dict[str, Callable[..., Model]] = {
     "readings": readings_start,
     "near-identity": identity_start,
     "filter bank": filter_bank_start,
+    "first guess": readings_start,
+    "prior draw": readings_start,
 }
 RANDOM_PAIRS = {1: 2, 2: 4, 3: 5}  # by hidden states; more need more starts, but cost more too
 CAUTIOUS_PAIRS = {1: 2, 2: 1, 3: 1}
 CAUTIOUS_WEIGHT = 0.2
+PRIOR_DRAWS = 4
 HEATS = ((8, 0.6), (12, 0.0))  # rounds, and the share of each group that goes on
 
 
@@ -46,6 +51,15 @@ def entries(structure: Structure, starts: int | None, linear: bool) -> list[Entr
     """The most promising first. Without inputs there is nothing to drive a simulation."""
     hidden = max(structure.states - structure.outputs, 0)
     subspaces = ["subspace", "subspace with drift", "long subspace"][: 3 if hidden else 1]
+    if structure.physics:
+        # Physics alone comes first, so that it explains all that it can before the GP may.
+        alone = [Entry(start, "prediction", linear=True) for start in ("first guess", "prior draw")]
+        chosen = [
+            alone[0],
+            Entry("first guess", "prediction"),
+            *alone[1:] * (starts or PRIOR_DRAWS),
+        ]
+        return chosen[:starts]
     if structure.inputs:
         random = ["filter bank", "near-identity"] if hidden else ["near-identity"]
         chosen = [Entry("subspace", "simulation"), Entry("readings", "prediction")]
@@ -77,11 +91,14 @@ def race(
     progress: Progress,
 ) -> list[Member]:
     """The best of each group. Only members of one size and purpose have comparable objectives."""
-    records = filled(phases.runs)
+    records = unlinked(filled(phases.runs), phases.task.units)
 
     def enter(structure: Structure, entry: Entry) -> Runner:
         (own,) = rng.spawn(1)
-        model = STARTS[entry.start](structure, records, phases.task.sensor(structure), own)
+        model = STARTS[entry.start](plain(structure), records, phases.task.sensor(structure), own)
+        model = converted(model, structure)
+        if entry.start == "prior draw":
+            model = model.changed(parameters=0.5 * own.standard_normal(len(model["parameters"])))
         weight = 1.0
         if entry.purpose == "simulation":
             model = model.changed(log_sensor=np.log(0.5))

@@ -5,8 +5,10 @@ from typing import Any
 
 from gpssm.data import Columns
 from gpssm.dynamics.member import Member
+from gpssm.dynamics.parameters import Belief
 from gpssm.dynamics.units import Units
 from gpssm.learning.options import Options
+from gpssm.learning.setting import state_names
 
 
 @dataclass(frozen=True)
@@ -31,19 +33,19 @@ class Record:
     units: Units
     columns: Columns
     options: Options
-    interval: float | None  # between rows, where the training data had even times
+    interval: float | None  # between even rows; in continuous time, the tick
     block: int  # the rows that the training programs were compiled for
     account: Account
+    parameters: dict[str, Belief]
 
     @property
     def state_names(self) -> tuple[str, ...]:
-        count, outputs = self.members[0].model.structure.states, self.columns.outputs
-        named = outputs if count >= len(outputs) and self.units.observation_matrix is None else ()
-        return (*named, *(f"state_{index + 1}" for index in range(len(named), count)))
+        return state_names(self.options, self.columns, self.members[0].model.structure.states)
 
     @property
     def headline(self) -> str:
         lead = self.members[0].description
         inputs = f" from {', '.join(self.columns.inputs)}" if self.columns.inputs else ""
         states = f"{lead['states']} state{'s' * (lead['states'] > 1)}"
+        states += " in continuous time" * self.units.continuous
         return f"{', '.join(self.columns.outputs)}{inputs}; {states}; method {lead['method']}"

@@ -10,25 +10,30 @@ import numpy as np
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.structure import Structure
 from gpssm.errors import FitError
-from gpssm.inference.system import Step
 from gpssm.learning.choice import (
+    EVIDENCE_MARGIN,
     METHOD_MARGIN,
     SIMPLICITY_MARGIN,
     Judged,
     companions,
+    evidence,
+    evidence_row,
+    most_evident,
     ranked,
     simplest,
 )
+from gpssm.learning.grid import FIRST_STEP, MOST_HALVINGS
 from gpssm.learning.holdout import Holdout
-from gpssm.learning.options import Options
+from gpssm.learning.options import MOST_STATES
 from gpssm.learning.phases import Phases
 from gpssm.learning.progress import Progress
 from gpssm.learning.race import Entry, entries, race
 from gpssm.learning.replay import replayed, weighted
-from gpssm.learning.task import Task
 
-INDUCING = (16, 32)
-FEWEST_HELD_OUT = 8  # readings; fewer cannot rank anything
+INDUCING = 16  # and then twice as many
+# The filter sees almost none of the GP's own variance there, so the points must cover the data.
+CONTINUOUS_INDUCING = 32
+FEWEST_HELD_OUT = 8  # independent rows; fewer cannot rank anything
 REFIT_ROUNDS, JUDGING_ROUNDS, MIXED_ROUNDS, MOST_ROUNDS = 2, 6, 12, 60
 LINEARISATION_LIMIT = 0.1  # the share of equation 4 above which particles are tried
 
@@ -44,35 +49,43 @@ class Outcome:
 
 
 class Search:
-    def __init__(self, task: Task, runs: Sequence[Step], progress: Progress, block: int) -> None:
-        self.task, self.options, self.progress = task, task.options, progress
+    def __init__(self, whole: Phases, progress: Progress) -> None:
+        self.task, self.options, self.progress = whole.task, whole.task.options, progress
         self.rng = np.random.default_rng(self.options.seed)
-        self.holdout = Holdout.of(runs)
-        self.whole = Phases(task, runs, block)
-        self.part = Phases(task, self.holdout.training, block)
+        self.holdout = Holdout.of(whole.runs)
+        self.whole, self.part = whole, replace(whole, runs=self.holdout.training)
         # Only `adf` can keep dynamics that were trained for simulation, or mix several models.
         self.named_method = self.options.method not in ("auto", "adf")
         self.judged: list[Judged] = []
+        self.weighed: list[Member] = []  # by their objective on all rows, where none were held out
         self.reasons: list[str] = []
+        self.warnings: list[str] = []
 
     def learn(self) -> Outcome:
         lineup = self._lineup()
-        if len(lineup) > 1 and self.holdout.readings >= FEWEST_HELD_OUT:
-            chosen = self._by_forecasts(lineup)
+        if self.options.known is not None:
+            chosen = [self._from_physics(lineup)]
+        elif len(lineup) == 1:
+            chosen = self._race(self.whole, lineup)
+        elif self.holdout.telling_rows < FEWEST_HELD_OUT:
+            chosen = self._by_evidence(lineup)
         else:
-            chosen = [self._by_objective(lineup)]
-            if self.options.method == "auto":
-                self.reasons.append(
-                    "The method is adf, as no rows were held out to compare others."
-                )
-        candidates = [entry.row(chosen) for entry in ranked(self.judged)]
+            chosen = self._by_forecasts(lineup)
+        if self.options.method == "auto" and not self.judged:
+            self.reasons.append("The method is adf, as no rows were held out to compare others.")
+        candidates = [entry.row(chosen) for entry in ranked(self.judged)] + [
+            evidence_row(member, chosen) for member in self.weighed
+        ]
         if self.named_method:
             chosen = [
                 self.whole.handed_over(self._refit(chosen, JUDGING_ROUNDS)[0], self.options.method)
             ]
         # Models in a mix make up for each other, so more rounds would not repay their time.
         thorough = len(chosen) == 1 or chosen[0].method != "adf"
-        members = self._refit(chosen, MOST_ROUNDS if thorough else MIXED_ROUNDS)
+        rounds = MOST_ROUNDS if thorough else MIXED_ROUNDS
+        members = self._on_checked_grid(self._refit(chosen, rounds), rounds)
+        if self.task.units.continuous or self.weighed:
+            members = [self.whole.sharpened(member, self.rng) for member in members]
         if dropped := len(chosen) - len(members):
             self.reasons.append(
                 f"{dropped} of the kept models did badly on the whole record, and left the mix."
@@ -84,19 +97,45 @@ class Search:
     def resume(self, members: Sequence[Member], baseline: Member) -> tuple[list[Member], Member]:
         """A few more rounds on new data, with the inducing points moved to cover them."""
         moved = [self.whole.covering(one, one.model.structure.inducing) for one in members]
-        return self._refit(moved, REFIT_ROUNDS), self._refit_baseline(baseline, REFIT_ROUNDS)
+        members = self._on_checked_grid(self._refit(moved, REFIT_ROUNDS), REFIT_ROUNDS)
+        return members, self._refit_baseline(baseline, REFIT_ROUNDS)
+
+    def _on_checked_grid(self, members: list[Member], rounds: int) -> list[Member]:
+        """Halve the grid's step, and train again, until halving it would change nothing."""
+        if not self.task.units.continuous:
+            return members
+        while not (error := self.whole.grid_error(members[0])) <= 1:
+            if self.whole.longest_step <= FIRST_STEP / 2**MOST_HALVINGS:
+                self.warnings.append(
+                    f"The dynamics are too fast for the finest grid, whose error is {error:.1f} "
+                    "times the tolerance. Distrust their fastest rates, or read more often."
+                )
+                break
+            self.whole = self.whole.finer()
+            members = self._refit(members, rounds)
+        return members
+
+    def _from_physics(self, lineup: Lineup) -> Member:
+        finalists = _some(race(self.whole, lineup, self.rng, self.progress))
+        woken = [self.whole.woken(one, self.rng) if one.linear else one for one in finalists]
+        settled = self._settle(self.whole, woken, MIXED_ROUNDS, "learning posteriors")
+        self.reasons.append("With known physics, the objective on all rows chose among the starts.")
+        return max(_some([one for one in settled if one.curve]), key=evidence)
 
     def _lineup(self) -> Lineup:
         units, options = self.task.units, self.options
         outputs, inputs = len(units.outputs.size), len(units.inputs.size)
         given = options.implied_states(inputs)
-        inducing = INDUCING[0] if options.inducing is None else options.inducing
+        usual = CONTINUOUS_INDUCING if units.continuous else INDUCING
+        inducing = usual if options.inducing is None else options.inducing
         # A linear candidate has no place where the user has asked for a particular GP or method.
         shaped = options.hold or options.mean != "linear" or options.kernel_variance is not None
         linear = not (shaped or self.named_method)
         structures = [
             self.task.structure(states, inducing)
-            for states in ([given] if given else _orders(outputs, inputs))
+            for states in ([given] if given else _orders(outputs, inputs, bool(options.positive)))
+            # Positive outputs are states of their own.
+            if given or states >= outputs or not options.positive
         ]
         return [
             (one, entry) for one in structures for entry in entries(one, options.starts, linear)
@@ -108,22 +147,22 @@ class Search:
             return [replace(member, purpose="prediction") for member in finalists]
         return finalists
 
-    def _by_objective(self, lineup: Lineup) -> Member:
-        if len(lineup) > 1:
-            self.reasons.append(
-                "There were too few readings to hold any out, so the objective chose."
-            )
-            comparable = [
-                job for job in lineup if job[1].purpose == "prediction" and not job[1].linear
-            ]
-            lineup = comparable or lineup[:1]
-        return max(self._race(self.whole, lineup), key=lambda member: max(member.curve))
+    def _by_evidence(self, lineup: Lineup) -> list[Member]:
+        comparable = [job for job in lineup if job[1].purpose == "prediction"] or lineup[:1]
+        finalists = self._race(self.whole, comparable)
+        settled = self._settle(self.whole, finalists, MIXED_ROUNDS, "learning posteriors")
+        self.weighed = sorted(_some([one for one in settled if one.curve]), key=evidence)[::-1]
+        self.reasons.append(
+            "The record is too short, beside its slowest changes, to hold rows out. The leading "
+            f"model is the smallest within {EVIDENCE_MARGIN:g} nats of the best objective."
+        )
+        return most_evident(self.weighed)
 
     def _by_forecasts(self, lineup: Lineup) -> list[Member]:
         self._judge(self._race(self.part, lineup), JUDGING_ROUNDS, "learning posteriors")
         lead = simplest(_some(ranked(self.judged)))
         if self.options.inducing is None and not lead.member.linear:
-            grown = self.part.covering(lead.member, INDUCING[1])
+            grown = self.part.covering(lead.member, 2 * lead.member.model.structure.inducing)
             if grown is not lead.member:
                 self._judge([grown], JUDGING_ROUNDS, "more inducing points")
         ranking = ranked(self.judged)
@@ -204,26 +243,23 @@ class Search:
 
     def _linear_model(self, structure: Structure) -> Member:
         """The best linear candidate or, if none was raced, one of this size."""
-        for judged in ranked(self.judged):
-            if judged.member.linear:
-                return judged.member
+        for member in [entry.member for entry in ranked(self.judged)] + self.weighed:
+            if member.linear:
+                return member
         entry = Entry("subspace", "simulation" if structure.inputs else "prediction", linear=True)
-        phases = replace(self.part, task=self._unconstrained)
+        phases = replace(self.part, task=self.task.unconstrained())
+        structure = replace(structure, physics=None, inducing=0) if structure.physics else structure
         return _some(race(phases, [(structure, entry)], self.rng, self.progress))[0]
 
     def _refit_baseline(self, member: Member, rounds: int) -> Member:
-        phases = replace(self.whole, task=self._unconstrained)
+        phases = replace(self.whole, task=self.task.unconstrained())
         return self._replayed(self._settle(phases, [member], rounds, "linear baseline"))[0]
 
-    @property
-    def _unconstrained(self) -> Task:
-        return Task(Options(kernel=self.options.kernel), self.task.units)
 
-
-def _orders(outputs: int, inputs: int) -> list[int]:
+def _orders(outputs: int, inputs: int, positive: bool) -> list[int]:
     """The numbers of states that are raced."""
     if outputs > 4:
-        return [2, 4, min(outputs, 8)]
+        return [2, 4, min(outputs, MOST_STATES if positive else 8)]
     if outputs == 1:
         return [1, 2, 4, 6] if inputs else [1, 2, 4]
     return sorted({2, outputs, 2 * outputs})
@@ -233,6 +269,7 @@ def _some(models: list[Any]) -> list[Any]:
     if not models:
         raise FitError(
             "No starting point gave a finite model. Look for wild values in the data, and for a "
-            "fixed noise level or kernel that does not suit their units."
+            "fixed noise level, kernel or first guess that does not suit their units. Known "
+            "physics must be finite wherever the states may be; see the option positive."
         )
     return models

@@ -20,14 +20,20 @@ class Filled(NamedTuple):
 
 
 def filled(runs: Sequence[Step]) -> list[Filled]:
+    """At every tick, which in discrete time is at every row."""
     records, room = [], MOST_ROWS
     for run in runs:
-        outputs, rows = run.reading[:room].copy(), np.arange(len(run.start))[:room]
-        for column, seen in zip(outputs.T, run.observed[:room].T > 0, strict=True):
+        times = np.cumsum(run.gap)
+        ticks = np.arange(min(max(round(times[-1]) + 1, min(len(times), 2)), room))
+        outputs = np.zeros((len(ticks), run.reading.shape[1]))
+        for column, readings, seen in zip(
+            outputs.T, run.reading.T, run.observed.T > 0, strict=True
+        ):
             if seen.any():
-                column[:] = np.interp(rows, rows[seen], column[seen])
-        records.append(Filled(outputs, run.input[:room]))
-        room -= len(rows)
+                column[:] = np.interp(ticks, times[seen], readings[seen])
+        rows = np.minimum(np.searchsorted(times, ticks - 0.5), len(times) - 1)
+        records.append(Filled(outputs, run.input[rows]))
+        room -= len(ticks)
         if room <= 0:
             break
     return records

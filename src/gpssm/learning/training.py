@@ -11,11 +11,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from gpssm.data import Data
-from gpssm.dynamics.units import Units, acting_inputs
+from gpssm.dynamics.units import acting_inputs
 from gpssm.dynamics.wild import without_wild_readings
 from gpssm.errors import DataError, GPSSMWarning
+from gpssm.learning.clock import even_interval, without_pauses
+from gpssm.learning.grid import FIRST_STEP
 from gpssm.learning.options import Options
-from gpssm.learning.phases import block_for
+from gpssm.learning.phases import Phases, block_for
 from gpssm.learning.progress import Progress
 from gpssm.learning.record import Account, Record
 from gpssm.learning.screening import (
@@ -24,6 +26,7 @@ from gpssm.learning.screening import (
     in_fixed_order,
 )
 from gpssm.learning.selection import Outcome, Search
+from gpssm.learning.setting import settled
 from gpssm.learning.task import RESOLUTION, Task, on_grid
 
 FURTHEST_REFIT = 30.0  # standard deviations of the first fit's data
@@ -40,8 +43,8 @@ def as_data(data: Any, name: str = "data") -> Data:
     return data
 
 
-def train(data: Data, options: Options, interval: float | None, progress: bool | None) -> Record:
-    return _record(data, options, None, 0, interval, progress, Search.learn)
+def train(data: Data, options: Options, progress: bool | None) -> Record:
+    return _record(data, options, None, progress, Search.learn)
 
 
 def retrain(old: Record, data: Data, hold: tuple[str, ...], progress: bool | None) -> Record:
@@ -50,10 +53,11 @@ def retrain(old: Record, data: Data, hold: tuple[str, ...], progress: bool | Non
         return Outcome(members, baseline, old.account.candidates, old.account.reasons)
 
     if not hold and _outgrown(old, data):
-        return train(data, old.options, old.interval, progress)
+        fresh = train(data, replace(old.options, continuous=old.units.continuous), progress)
+        return replace(fresh, options=old.options, interval=fresh.interval or old.interval)
     options = replace(old.options, hold=(*old.options.hold, *hold))
-    record = _record(data, options, old.units, old.block, old.interval, progress, resume)
-    return replace(record, options=old.options, columns=old.columns)
+    record = _record(data, options, old, progress, resume)
+    return replace(record, options=old.options, columns=old.columns, interval=old.interval)
 
 
 def _outgrown(old: Record, data: Data) -> bool:
@@ -69,33 +73,29 @@ def _outgrown(old: Record, data: Data) -> bool:
 def _record(
     data: Data,
     options: Options,
-    units: Units | None,
-    earlier_block: int,
-    interval: float | None,
+    old: Record | None,
     progress: bool | None,
     learn: Callable[[Search], Outcome],
 ) -> Record:
     began = time.perf_counter()
     check_trainable(data)
     data, notes = without_wild_readings(data)
-    for note in constant_columns(data):
-        notes.append(note)
-        warnings.warn(note, GPSSMWarning, stacklevel=4)
+    _warn(constant_columns(data), notes)
     data = in_fixed_order(data)
-    units = units or Units.of(data, options.observation_matrix)
-    runs = [units.steps(run) for run in data.runs]
-    runs = [run._replace(reading=on_grid(run.reading), input=on_grid(run.input)) for run in runs]
-    block = block_for(runs, earlier_block, whole=options.initial_state is not None)
+    options, units = (options, old.units) if old else settled(data, options)
+    task = Task(options, units, data.columns)
 
     # Each core already has a model of its own, and BLAS threads would only fight over them.
     with _one_fit_at_a_time, threadpool_limits(1, "blas"):
-        search = Search(Task(options, units), runs, Progress(progress), block)
+        search = Search(_phases(task, data, old), Progress(progress))
         outcome = learn(search)
         lead = outcome.members[0]
         diagnosis = search.whole.diagnose(lead)
+        parameters, doubts = search.whole.identified(lead)
+    _warn([*search.warnings, *doubts], notes)
 
     scale = units.states(lead.model.structure.states)
-    change_of_units = float((~np.isnan(data.y)).sum(0) @ np.log(units.outputs.size))
+    change_of_units = float(np.log(units.outputs.slope(data.y))[~np.isnan(data.y)].sum())
     account = Account(
         rows=len(data),
         runs=len(data.runs),
@@ -105,10 +105,40 @@ def _record(
         warnings=notes,
         bound={**diagnosis.bound, "readings": diagnosis.bound["readings"] - change_of_units},
         noise_split={
-            name: scale.restored_cov(part).tolist()
+            name: (units.pace * scale.restored_cov(part)).tolist()
             for name, part in diagnosis.split._asdict().items()
         },
         noise_shares=diagnosis.shares,
     )
     members = [replace(member, extras=None) for member in outcome.members]
-    return Record(members, outcome.baseline, units, data.columns, options, interval, block, account)
+    interval, block = units.tick or even_interval(data), search.whole.block
+    return Record(
+        members,
+        outcome.baseline,
+        units,
+        data.columns,
+        options,
+        interval,
+        block,
+        account,
+        parameters,
+    )
+
+
+def _warn(new: list[str], notes: list[str]) -> None:
+    notes += new
+    for note in new:
+        warnings.warn(note, GPSSMWarning, stacklevel=5)
+
+
+def _phases(task: Task, data: Data, old: Record | None) -> Phases:
+    runs = [task.units.steps(run) for run in data.runs]
+    runs = [
+        run._replace(reading=on_grid(run.reading), input=on_grid(run.input), gap=on_grid(run.gap))
+        for run in runs
+    ]
+    whole = task.options.initial_state is not None
+    runs = runs if whole else without_pauses(runs)
+    step = FIRST_STEP if task.units.continuous else np.inf
+    step, block = (old.members[0].model.longest_step, old.block) if old else (step, 0)
+    return Phases(task, runs, block_for(runs, block, whole, step), step)

@@ -7,12 +7,14 @@ import jax
 import numpy as np
 
 from gpssm.dynamics.member import Member
+from gpssm.dynamics.scale import Scale
 from gpssm.errors import DataError, FitError
-from gpssm.inference.packing import cut, pack
+from gpssm.inference.packing import cut, elapsed, pack
 from gpssm.inference.system import Step
 from gpssm.prediction.estimation import estimate_states
 from gpssm.prediction.mixture import Mixture
 from gpssm.prediction.simulation import Predicted, simulate
+from gpssm.prediction.warped_mixture import WarpedMixture
 
 MOST_NUMBERS = 2e8
 
@@ -68,6 +70,9 @@ class Forecaster:
         )
         rng, predicted = np.random.default_rng(self._seed + 1), []
         for member, draws, states in self._parts:
+            check_size(
+                len(draws), int(steps.gap.sum() / member.model.longest_step), steps.reading.shape[1]
+            )
             origins = jax.tree.map(lambda stack: stack[:, rows], states)
             paths = simulate(member.model, draws, origins, steps, rng)
             predicted.append(_drifting(paths, member, steps, rng) if member.drift else paths)
@@ -78,18 +83,24 @@ class Forecaster:
 
 def _drifting(paths: Predicted, member: Member, steps: Step, rng: np.random.Generator) -> Predicted:
     """Each pair of paths drifts apart steadily, for as long as the training record lasted."""
-    rows = np.arange(len(steps.start))
-    ahead = rows - np.maximum.accumulate(np.where(steps.start, rows, 0))
+    ahead = elapsed(steps)
     ends = np.repeat(rng.standard_normal((len(paths.mean) // 2, 1, len(member.drift))), 2, axis=0)
     ends[1::2] *= -1
     drift = ends * member.drift * np.minimum(ahead / member.drift_rows, 1.0)[:, None]
     return Predicted(paths.mean + drift, paths.variance, paths.sample + drift)
 
 
-def as_mixture(predicted: Predicted) -> Mixture:
+def as_mixture(predicted: Predicted, scale: Scale) -> Mixture | WarpedMixture:
+    """In the user's units."""
     if not all(np.isfinite(stack).all() for stack in predicted):
         raise FitError(
             "The forecast overflowed. Check that the history and the inputs are in the units "
             "of the training data."
         )
-    return Mixture.of(*predicted)
+    centres, deviations, samples = Mixture.of(*predicted)
+    even = Mixture(
+        scale.offset + scale.size * centres,
+        scale.size * deviations,
+        scale.offset + scale.size * samples,
+    )
+    return WarpedMixture(even, scale) if scale.logged.any() else even

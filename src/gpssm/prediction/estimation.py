@@ -12,6 +12,7 @@ from gpssm.dynamics.structure import Structure
 from gpssm.gaussian.distributions import Gaussian
 from gpssm.inference.filtering import run_filter
 from gpssm.inference.linearisers import moment_matched
+from gpssm.inference.packing import repacked
 from gpssm.inference.particles import (
     Randomness,
     draw_randomness,
@@ -69,6 +70,8 @@ def estimate_states(
         method, kind = "adf", "filtered"  # one program serves them all
 
     held = draws, leashes(member.model, draws)
+    steps, places = repacked(steps, member.model.longest_step)
+    rows = places[rows]
 
     def one(index: int) -> Gaussian:
         randomness = None

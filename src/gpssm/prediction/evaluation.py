@@ -10,9 +10,10 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from gpssm.dynamics.member import Member
-from gpssm.dynamics.units import Scale
+from gpssm.dynamics.scale import Scale
 from gpssm.inference.system import Step
 from gpssm.prediction.ahead import Forecaster, as_mixture
+from gpssm.prediction.mixture import Mixture
 from gpssm.prediction.scores import Trial, at_horizon, autocorrelation, in_simulation
 
 PATHS = 96
@@ -53,7 +54,7 @@ class Evaluation:
 
 
 def _scores(trial: Trial, scale: Scale) -> pd.DataFrame:
-    mixture, truth = as_mixture(trial.predicted), trial.truth
+    mixture, truth = as_mixture(trial.predicted, scale), scale.restored(trial.truth)
     inside = np.where(np.isnan(truth), np.nan, np.abs(mixture.cdf(truth) - 0.5) <= 0.475)
 
     def average(table: np.ndarray) -> np.ndarray:
@@ -61,9 +62,9 @@ def _scores(trial: Trial, scale: Scale) -> pd.DataFrame:
 
     return pd.DataFrame(
         {
-            "rmse": np.sqrt(average((mixture.mean - truth) ** 2)) * scale.size,
-            "log_density": average(mixture.log_density(truth)) - np.log(scale.size),
-            "crps": average(mixture.crps(truth)) * scale.size,
+            "rmse": np.sqrt(average((mixture.mean - truth) ** 2)),
+            "log_density": average(mixture.log_density(truth)),
+            "crps": average(mixture.crps(truth)),
             "coverage": average(inside),
             "readings": (~np.isnan(truth)).sum(0),
         }
@@ -71,7 +72,7 @@ def _scores(trial: Trial, scale: Scale) -> pd.DataFrame:
 
 
 def _whiteness(trial: Trial, names: Sequence[str]) -> pd.DataFrame:
-    mixture = as_mixture(trial.predicted)
+    mixture = Mixture.of(*trial.predicted)
     errors = (trial.truth - mixture.mean) / mixture.std
     counts = (~np.isnan(errors)).sum(0)
     lags = np.arange(1, LAGS + 1)[:, None]

@@ -10,13 +10,14 @@ import pandas as pd
 from gpssm.data import Data
 from gpssm.errors import DataError
 from gpssm.prediction.mixture import Mixture
+from gpssm.prediction.warped_mixture import WarpedMixture
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Forecast:
     """Sensor noise is included. With several runs, rows are stacked in the order of `future`."""
 
-    mixture: Mixture
+    mixture: Mixture | WarpedMixture
     history: Data
     future: Data
 

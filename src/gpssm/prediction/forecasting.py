@@ -14,10 +14,17 @@ from gpssm.dynamics.wild import without_wild_readings
 from gpssm.errors import DataError, GPSSMWarning
 from gpssm.inference.packing import lead_in
 from gpssm.prediction.ahead import Forecaster, Window, as_mixture, check_size
-from gpssm.prediction.continuation import blank_future, check_spacing, continued, paired, steps_to
+from gpssm.prediction.continuation import (
+    blank_future,
+    check_spacing,
+    continued,
+    paired,
+    rising_times,
+    steps_to,
+    with_rows_at,
+)
 from gpssm.prediction.evaluation import Evaluation, evaluate
 from gpssm.prediction.forecast import Forecast
-from gpssm.prediction.mixture import Mixture
 from gpssm.prediction.states import States
 
 LONGEST_HISTORY = 2000  # rows before the last reading; every path filters them
@@ -30,11 +37,17 @@ class Predictor:
     members: Sequence[Member]
     units: Units
     columns: Columns
-    interval: float | None  # between rows, where the training data had even times
+    interval: float | None  # between even rows; in continuous time, the tick
 
     def checked(self, data: Data) -> Data:
         data = data.aligned(self.columns)
-        check_spacing(data, self.interval)
+        if not self.units.continuous:
+            check_spacing(data, self.interval)
+        elif self.columns.time is not None and data.columns.time is None:
+            raise DataError(
+                f"The model is in continuous time, so the data need times, as "
+                f"{self.columns.time!r} gave in training. Name their column with time=."
+            )
         return data
 
     def screened(self, data: Data) -> Data:
@@ -55,10 +68,8 @@ class Predictor:
             Window(index, len(past) - 1, len(run) - len(past))
             for index, (past, run) in enumerate(zip(pasts, runs, strict=True))
         ]
-        scaled = as_mixture(forecaster.predict([self.units.steps(run) for run in runs], windows))
-        scale = self.units.outputs
-        centres, samples = scale.restored(scaled.centres), scale.restored(scaled.samples)
-        return Forecast(Mixture(centres, scale.size * scaled.deviations, samples), history, future)
+        predicted = forecaster.predict([self.units.steps(run) for run in runs], windows)
+        return Forecast(as_mixture(predicted, self.units.outputs), history, future)
 
     def forecast_blank(
         self, history: Data, steps: int | None, times: Any, paths: int, seed: int
@@ -69,6 +80,11 @@ class Predictor:
                 "their coming values. Give them as a future, instead of steps or times."
             )
         history = self.checked(history)
+        if self.units.continuous and not steps:
+            times = rising_times(times, history)
+            return self.forecast(
+                history, blank_future(history, len(times), None, times), paths, seed
+            )
         counts = None if steps else steps_to(history, times, self.interval)
         longest = steps if counts is None else int(counts.max())
         assert longest is not None
@@ -77,8 +93,7 @@ class Predictor:
         if counts is None:
             return whole
         rows = (counts - 1 + longest * np.arange(len(counts))[:, None]).ravel()
-        mixture = Mixture(*(stack[:, rows] for stack in whole.mixture))
-        return Forecast(mixture, history, _rows_of(whole.future, list(counts - 1)))
+        return Forecast(whole.mixture.rows(rows), history, _rows_of(whole.future, list(counts - 1)))
 
     def evaluate(
         self, data: Data, history: Data | None, horizons: Sequence[int], baseline: Member
@@ -104,13 +119,20 @@ class Predictor:
         )
         return Evaluation(*tables, notes)
 
+    def with_times(self, data: Data, times: Any) -> Data:
+        """In continuous time, the data with a row at each of `times`."""
+        if not self.units.continuous:
+            return data
+        wanted = rising_times(np.unique(float_times(times)), data)
+        return Data.from_runs([with_rows_at(run, wanted) for run in data.runs], data.columns)
+
     def at_times(self, states: States, times: Any) -> States:
         """The rows of each run that fall at `times`."""
         wanted, picks = np.atleast_1d(float_times(times)), []
         for run in states.data.runs:
             if run.times is None:
                 raise DataError("times= needs data with a time column.")
-            slack = 0.2 * (self.interval or 0.0)
+            slack = 0.0 if self.units.continuous else 0.2 * (self.interval or 0.0)
             picks.append(np.minimum(np.searchsorted(run.times, wanted - slack), len(run) - 1))
             if (missed := np.abs(run.times[picks[-1]] - wanted) > slack).any():
                 raise DataError(
@@ -130,7 +152,10 @@ class Predictor:
             last = np.flatnonzero(~np.isnan(run.outputs).all(1)).max(initial=0)
             pasts.append(run[max(0, last - longest) :])
         pairs = zip(pasts, future.runs, strict=True)
-        return pasts, [continued(*pair, self.columns.inputs, self.interval) for pair in pairs]
+        return pasts, [
+            continued(*pair, self.columns.inputs, self.interval, self.units.continuous)
+            for pair in pairs
+        ]
 
     def _warn_of_extrapolation(self, runs: Sequence[Run], known: Sequence[int]) -> tuple[str, ...]:
         model = self.members[0].model

@@ -36,6 +36,9 @@ class Mixture(NamedTuple):
     def std(self) -> np.ndarray:
         return np.sqrt(self.centres.var(0) + (self.deviations**2).mean(0))
 
+    def rows(self, chosen: np.ndarray) -> "Mixture":
+        return Mixture(*(stack[:, chosen] for stack in self))
+
     def cdf(self, values: np.ndarray) -> np.ndarray:
         return ndtr((values - self.centres) / self.deviations).mean(0)
 

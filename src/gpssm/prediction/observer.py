@@ -8,17 +8,18 @@ import jax
 import numpy as np
 
 from gpssm.compiling import Program, each, fused
+from gpssm.data import float_times
 from gpssm.dynamics.leash import Leash, leashed_system, leashes
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.structure import Structure
 from gpssm.dynamics.units import Units
-from gpssm.dynamics.wild import GAP, USUAL_REACH
+from gpssm.dynamics.wild import GAP, USUAL_REACH, distances_from
 from gpssm.errors import DataError, FitError, GPSSMWarning
 from gpssm.gaussian.algebra import Array
 from gpssm.gaussian.distributions import Gaussian, mixture_moments
 from gpssm.inference.filtering import filter_step
 from gpssm.inference.linearisers import moment_matched
-from gpssm.inference.packing import steps_of
+from gpssm.inference.packing import refined, steps_of
 from gpssm.inference.particles import Randomness, draw_randomness, particle_step
 from gpssm.inference.system import Step, System
 from gpssm.prediction.estimation import particles_of
@@ -51,6 +52,7 @@ class Observer:
     def __init__(self, member: Member, units: Units, draws: np.ndarray) -> None:
         self._structure, self._units, self._draws = member.model.structure, units, len(draws)
         self._particles = particles_of(member) if member.method == "particle" else 0
+        self._longest_step = member.model.longest_step
         self._scale = units.states(self._structure.states)
         self._systems = _systems(self._structure, draws, leashes(member.model, draws))
         self.reset()
@@ -60,16 +62,18 @@ class Observer:
         size = self._structure.states
         self._rng = np.random.default_rng(0)
         self._reach = np.full(self._structure.outputs, USUAL_REACH)
+        self._time: float | None = None
         self._input: np.ndarray | None = None
         self._beliefs: Any = np.zeros((self._draws, self._particles, size))
         if not self._particles:
             covs = np.tile(np.eye(size), (self._draws, 1, 1))
             self._beliefs = Gaussian(np.zeros((self._draws, size)), covs)
 
-    def update(self, y: Any, u: Any = None) -> Gaussian:
+    def update(self, y: Any, u: Any = None, t: Any = None) -> Gaussian:
         """Take one row, and return its filtered `.mean` and `.cov`.
 
-        NaN or None in `y` is a missing reading. `u` acts on the next row.
+        NaN or None in `y` is a missing reading. `u` acts on the next row. In continuous time `t`
+        is the row's time; without it, rows are `Fit.interval` apart.
         """
         structure = self._structure
         y = _row("y", [None] * structure.outputs if y is None else y, structure.outputs)
@@ -78,21 +82,39 @@ class Observer:
             raise DataError(f"y and u may not be infinite: y={y}, u={u}.")
         if self._input is not None and np.isnan(self._input).any():
             raise DataError("The last row's u was blank, which ends a run. Call reset() first.")
-        given, y, u = y, self._units.outputs.scaled(y), self._units.inputs.scaled(u)
-        if (wild := np.abs(y) > GAP * self._reach).any():
+        time, gap = self._clock(t)
+        given, distances = y, distances_from(self._units.outputs, y)
+        y, u = self._units.outputs.scaled(y), self._units.inputs.scaled(u)
+        if (wild := distances > GAP * self._reach).any():
             note = f"y={given} is far from every other reading. It is treated as missing."
             warnings.warn(note, GPSSMWarning, stacklevel=2)
-            y[wild] = np.nan
+            y[wild] = distances[wild] = np.nan
         inputs = np.array([u] if self._input is None else [self._input, u])
-        step = Step(*(column[-1] for column in steps_of(np.array([y] * len(inputs)), inputs)))
-        noise = None
-        if self._particles:
-            noise = draw_randomness(self._rng, self._draws, self._particles, structure.states)
-        beliefs, state = _update(None, self._systems, self._beliefs, step, noise)
+        steps = steps_of(np.array([y] * len(inputs)), inputs, gap)
+        if structure.continuous:
+            steps = refined(steps, self._longest_step)[0]
+        beliefs, noise = self._beliefs, None
+        for index in range(len(inputs) - 1, len(steps.start)):
+            if self._particles:
+                noise = draw_randomness(self._rng, self._draws, self._particles, structure.states)
+            step = Step(*(column[index] for column in steps))
+            beliefs, state = _update(None, self._systems, beliefs, step, noise)
         if not np.isfinite(state.cov).all():
             raise FitError("The filter overflowed, and the row was not taken. Check its units.")
-        self._beliefs, self._input, self._reach = beliefs, u, np.fmax(self._reach, np.abs(y))
+        self._beliefs, self._input, self._time = beliefs, u, time
+        self._reach = np.fmax(self._reach, distances)
         return self._scale.restored_gaussian(state)
+
+    def _clock(self, t: Any) -> tuple[float | None, Any]:
+        """This row's time, and the ticks since the row before."""
+        if t is None or not self._units.continuous:
+            return None if self._time is None else self._time + 1 / self._units.pace, 1.0
+        time = float(t) if isinstance(t, int | float) else float(float_times([t])[0])
+        if not time > (-np.inf if self._time is None else self._time) or np.isinf(time):
+            raise DataError(f"t must be finite, and rise from row to row, not {t!r}.")
+        if self._time is None and self._input is not None:
+            raise DataError("Earlier rows had no t. Give it with every row, or call reset().")
+        return time, 1.0 if self._time is None else self._units.ticks(np.array([self._time, time]))
 
 
 def _row(name: str, values: Any, size: int) -> np.ndarray:

@@ -10,16 +10,18 @@ import numpy as np
 from gpssm.compiling import Program, each, fused, in_parallel
 from gpssm.dynamics.leash import leashed_system, leashes
 from gpssm.dynamics.model import Model
+from gpssm.dynamics.remainder import draw_remainders
 from gpssm.dynamics.structure import Structure
 from gpssm.gaussian.algebra import Array, cholesky, diagonal_matrix, matmul, matvec
 from gpssm.gaussian.distributions import Gaussian
+from gpssm.inference.packing import repacked
 from gpssm.inference.system import Step, System
 
 PATHS_PER_CALL = 8
 
 
 class Predicted(NamedTuple):
-    """The Gaussian of each row's readings, given the path up to the row before."""
+    """The Gaussian of each row's readings, given the path up to the step before."""
 
     mean: Array
     variance: Array
@@ -27,7 +29,8 @@ class Predicted(NamedTuple):
 
 
 def _path(system: System, origins: Gaussian, normal: Array, steps: Step) -> Predicted:
-    size, sensor = len(system.initial.mean), system.sensor
+    size = len(system.initial.mean)
+    own = (system.sensor.cov * np.eye(len(system.sensor.cov))).sum(0)
 
     def advance(state: Array, row: tuple[Gaussian, Array, Step]) -> tuple[Array, Predicted]:
         origin, noise, step = row
@@ -36,9 +39,11 @@ def _path(system: System, origins: Gaussian, normal: Array, steps: Step) -> Pred
         mean = jnp.where(step.start, origin.mean, mean)
         cov = jnp.where(step.start, origin.cov, cov)
         state = mean + matvec(cholesky(cov), noise[:size])
-        own = (sensor.cov * np.eye(len(sensor.cov))).sum(0)
-        spread = (matmul(sensor.slope, cov) * sensor.slope).sum(1) + own
-        sample = sensor.at(state) + jnp.sqrt(own) * noise[size:]
+        sensor = system.sensor_about(Gaussian(mean, cov))
+        spread = (matmul(sensor.slope, cov) * sensor.slope).sum(1) + (
+            sensor.cov * np.eye(len(own))
+        ).sum(0)
+        sample = system.levels(state) + jnp.sqrt(own) * noise[size:]
         return state, Predicted(sensor.at(mean), spread, sample)
 
     return jax.lax.scan(advance, jnp.zeros(size), (origins, normal, steps))[1]
@@ -56,9 +61,12 @@ def simulate(
     model: Model, draws: np.ndarray, origins: Gaussian, steps: Step, rng: np.random.Generator
 ) -> Predicted:
     """Stacked as (paths, steps). `origins` is (paths, runs): the state in each run's first row."""
+    steps, places = repacked(steps, model.longest_step)
     structure, rows = model.structure, len(steps.start)
     run_of_row = np.minimum(np.cumsum(steps.start) - 1, origins.mean.shape[1] - 1)
-    held = draws, leashes(model, draws)
+    # Independent noise for Σ would vanish on a fine grid, so there each path gets a whole function.
+    remainders = draw_remainders(structure, len(draws), rng) if structure.continuous else None
+    held = draws, leashes(model, draws), remainders
 
     def some(job: tuple[int, np.random.Generator]) -> Predicted:
         first, own = job
@@ -75,4 +83,4 @@ def simulate(
 
     firsts = range(0, len(draws), PATHS_PER_CALL)
     parts = in_parallel(some, zip(firsts, rng.spawn(len(firsts)), strict=True))
-    return jax.tree.map(lambda *stacks: np.concatenate(stacks)[: len(draws)], *parts)
+    return jax.tree.map(lambda *stacks: np.concatenate(stacks)[: len(draws), places], *parts)

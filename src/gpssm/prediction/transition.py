@@ -1,14 +1,19 @@
 """The posterior of f at given points."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from gpssm.compiling import Program
 from gpssm.dynamics.model import Model
 from gpssm.dynamics.structure import Structure
+from gpssm.dynamics.units import Units
+from gpssm.errors import DataError
 from gpssm.gaussian.algebra import Array, diagonal_matrix
+from gpssm.gaussian.distributions import Gaussian
 
 POINTS_PER_CALL = 128
 
@@ -23,25 +28,50 @@ class TransitionPosterior(NamedTuple):
 
 
 @Program
-def _moments(structure: Structure, values: Array, spread: Array, points: Array) -> Any:
+def _moments(static: tuple[Structure, bool], values: Array, spread: Array, points: Array) -> Any:
+    structure, learnt_only = static
+
     def moments(values: Array) -> tuple[Array, Array]:
         gp = structure.system(values).transition.gp  # type: ignore[attr-defined]
+        gp = replace(gp, known=None) if learnt_only else gp
         return jax.vmap(gp.moments)(points[:, : structure.states], points[:, structure.states :])
 
-    # f is linear in the numbers under the posterior, so this covariance is exact.
+    # f is linear in all that is under the posterior, but for the parameters of known physics.
     (mean, variance), tangent = jax.linearize(moments, values)
     changes = jax.vmap(tangent)(spread)[0]
-    return mean, jax.numpy.einsum("kpi,kpj->pij", changes, changes) + jax.vmap(diagonal_matrix)(
-        variance
-    )
+    return mean, jnp.einsum("kpi,kpj->pij", changes, changes) + jax.vmap(diagonal_matrix)(variance)
 
 
-def transition_posterior(model: Model, points: np.ndarray) -> TransitionPosterior:
-    structure = model.structure
-    spread = np.pad(model.spread.T, ((0, 0), (0, structure.size - structure.uncertain)))
+def directions(model: Model) -> np.ndarray:
+    """Whole vectors, one a row, whose outer products sum to the posterior's covariance."""
+    return np.pad(model.spread.T, ((0, 0), (0, model.structure.size - model.structure.uncertain)))
+
+
+def _scaled_posterior(model: Model, points: np.ndarray, learnt_only: bool) -> Gaussian:
     padded = np.pad(points, ((0, -len(points) % POINTS_PER_CALL), (0, 0)), mode="edge")
+    static, spread = (model.structure, learnt_only), directions(model)
     groups = np.split(padded, len(padded) // POINTS_PER_CALL)
-    parts = [_moments(structure, model.values, spread, group) for group in groups]
+    parts = [_moments(static, model.values, spread, group) for group in groups]
+    return Gaussian(*(np.concatenate(part)[: len(points)] for part in zip(*parts, strict=True)))
+
+
+def transition_posterior(
+    model: Model, units: Units, points: np.ndarray, learnt_only: bool
+) -> TransitionPosterior:
+    """At rows of states and inputs, in the user's units."""
+    states = model.structure.states
+    scale, scaled = units.states(states), units.variables(states).scaled(points)
+    learnt_only = learnt_only and model.structure.physics is not None
+    posterior = _scaled_posterior(model, scaled, learnt_only)
+    if not np.isfinite(posterior.cov).all():
+        raise DataError("f is not finite at some of these points. Check what known gives there.")
+    if not units.continuous and not learnt_only:
+        return TransitionPosterior(*scale.restored_gaussian(posterior))
+    # A change of the scaled state, carried to the user's units at the level where it acts.
+    level = points[:, :states]
+    if not units.continuous:
+        level = scale.restored(_scaled_posterior(model, scaled, False).mean)
+    slope = units.pace * scale.slope(level)
     return TransitionPosterior(
-        *(np.concatenate(part)[: len(points)] for part in zip(*parts, strict=True))
+        slope * posterior.mean, slope[:, :, None] * posterior.cov * slope[:, None]
     )

@@ -67,5 +67,5 @@ def noise_split(system: System, chain: Chain, steps: Step) -> NoiseSplit:
         split = NoiseSplit(own, _line_error(link, fitted) - own, *fitted[2:])
         return jax.tree.map(lambda part: jnp.where(step.start, 0.0, part), split)
 
-    moves = jnp.maximum((~steps.start).sum(), 1)
-    return jax.tree.map(lambda part: part.sum(0) / moves, each(parts, chain, steps))
+    ticks = jnp.maximum(steps.gap.sum(), np.finfo(float).tiny)
+    return jax.tree.map(lambda part: part.sum(0) / ticks, each(parts, chain, steps))

@@ -1,0 +1,50 @@
+"""Whether time is discrete or continuous, and in what unit."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from gpssm.data import Data
+from gpssm.dynamics.units import gaps_between
+from gpssm.inference.packing import cut
+from gpssm.inference.system import Step
+from gpssm.prediction.continuation import gaps_of, is_even
+
+LONGEST_GAP = 200.0  # ticks; training infers the state afresh after a longer one
+
+
+def even_interval(data: Data) -> float | None:
+    gaps = gaps_of(data)
+    return float(np.median(gaps)) if len(gaps) and is_even(gaps, np.median(gaps)).all() else None
+
+
+def tick_of(data: Data, continuous: bool | None) -> float | None:
+    """The mean gap between a channel's readings, or None for discrete time.
+
+    The longest gaps are capped, so that a pause does not change the unit.
+    """
+    if continuous is None:
+        continuous = len(gaps_of(data)) > 0 and even_interval(data) is None
+    if not continuous:
+        return None
+    if data.columns.time is None:
+        return 1.0
+    by_channel = [
+        gaps_between(run.times[~np.isnan(column)])
+        for run in data.runs
+        for column in run.outputs.T
+        if run.times is not None
+    ]
+    gaps = np.concatenate(by_channel)
+    gaps = gaps if len(gaps) else gaps_of(data)
+    return float(np.minimum(gaps, np.quantile(gaps, 0.95, method="lower")).mean())
+
+
+def without_pauses(runs: Sequence[Step]) -> list[Step]:
+    """Runs cut where a gap is so long that stepping across it would be most of the work."""
+    return [
+        cut(run, first, last)
+        for run in runs
+        for first, last in pairwise([0, *np.flatnonzero(run.gap > LONGEST_GAP), len(run.gap)])
+    ]

@@ -1,0 +1,51 @@
+"""Whether the grid between readings is fine enough: each step against two of half its length."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from gpssm.compiling import Program, each, fused
+from gpssm.dynamics.model import Model
+from gpssm.dynamics.structure import Structure
+from gpssm.gaussian.algebra import Array, sandwich
+from gpssm.gaussian.distributions import Gaussian
+from gpssm.inference.linearisers import extended
+from gpssm.inference.system import Step, Transition
+
+FIRST_STEP = 1.3  # ticks, so that a clock's jitter adds no steps
+MOST_HALVINGS = 4
+MOVE_TOLERANCE = 0.005  # of a typical step's move
+NOISE_TOLERANCE = 0.2  # of its variance
+
+
+@Program
+def _comparison(structure: Structure, values: Array, states: Array, steps: Step) -> Any:
+    def compare(transition: Transition, state: Array, step: Step) -> Any:
+        whole, noise = transition.moments(state, step)[0], transition.noise(step)
+        step = step._replace(gap=step.gap / 2)
+        middle = transition.moments(state, step)[0]
+        second = extended(transition, Gaussian(middle, None), step)
+        variances = (sandwich(second.slope, second.cov) + second.cov).trace(), noise.trace()
+        return (
+            (second.at(middle) - whole) ** 2,
+            (whole - state) ** 2 + (noise * np.eye(len(noise))).sum(0),
+            *variances,
+        )
+
+    def all_steps(transition: Transition, states: Array, steps: Step) -> Any:
+        return each(lambda *row: compare(transition, *row), states, steps)
+
+    return fused(all_steps)(structure.system(values).transition, states, steps)
+
+
+def grid_error(model: Model, parts: Sequence[tuple[np.ndarray, Step]]) -> float:
+    """The worse of the errors in the move and in the noise, as a multiple of its tolerance.
+
+    Each part holds some steps, and the state that each of them starts from.
+    """
+    results = [_comparison(model.structure, model.values, *part) for part in parts]
+    errors, moves, finer, noise = jax.tree.map(lambda *stacks: np.concatenate(stacks), *results)
+    move = np.sqrt(errors.sum(0) / moves.sum(0)).max() / MOVE_TOLERANCE
+    return float(max(move, np.abs(finer - noise).sum() / noise.sum() / NOISE_TOLERANCE))
