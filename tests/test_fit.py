@@ -227,7 +227,8 @@ def test_drift_only_widens_the_bands(fit, split):
 def test_a_given_noise_scales_with_hidden_states_too():
     def pinned(scale):
         data = Data.from_arrays(scale * lag_data().y, lag_data().u)
-        task = Task(Options(process_noise=np.array(1e-3 * scale**2)), Units.of(data, None))
+        options = Options(process_noise=np.array(1e-3 * scale**2))
+        task = Task(options, Units.of(data, None), data.columns)
         return task.pinned(Model.blank(task.structure(3, 4))).values
 
     np.testing.assert_allclose(pinned(1e6), pinned(1.0), atol=1e-5)

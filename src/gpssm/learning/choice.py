@@ -12,6 +12,7 @@ MIXING_MARGIN = 2.5  # a member scores within this many standard errors of the b
 SIMPLICITY_MARGIN = 1.1  # a smaller model leads unless it scores worse by this factor
 METHOD_MARGIN = 1.05  # likewise a more exact method
 EVIDENCE_MARGIN = 3.0  # nats, by which a larger model's objective must be better for it to lead
+RIVAL_MARGIN = 6.0  # nats; on a short record, noise and a GP can explain the same misfit of physics
 
 
 class Judged(NamedTuple):

@@ -13,6 +13,7 @@ from gpssm.errors import FitError
 from gpssm.learning.choice import (
     EVIDENCE_MARGIN,
     METHOD_MARGIN,
+    RIVAL_MARGIN,
     SIMPLICITY_MARGIN,
     Judged,
     companions,
@@ -64,7 +65,7 @@ class Search:
     def learn(self) -> Outcome:
         lineup = self._lineup()
         if self.options.known is not None:
-            chosen = [self._from_physics(lineup)]
+            chosen = self._from_physics(lineup)
         elif len(lineup) == 1:
             chosen = self._race(self.whole, lineup)
         elif self.holdout.telling_rows < FEWEST_HELD_OUT:
@@ -115,12 +116,22 @@ class Search:
             members = self._refit(members, rounds)
         return members
 
-    def _from_physics(self, lineup: Lineup) -> Member:
+    def _from_physics(self, lineup: Lineup) -> list[Member]:
+        """The GP stays on in the lead, so that parameters' intervals allow for what it may do."""
         finalists = _some(race(self.whole, lineup, self.rng, self.progress))
-        woken = [self.whole.woken(one, self.rng) if one.linear else one for one in finalists]
-        settled = self._settle(self.whole, woken, MIXED_ROUNDS, "learning posteriors")
-        self.reasons.append("With known physics, the objective on all rows chose among the starts.")
-        return max(_some([one for one in settled if one.curve]), key=evidence)
+        woken = [self.whole.woken(one, self.rng) for one in finalists if one.linear]
+        self._weigh([*woken, *finalists])
+        lead = min(self.weighed, key=lambda member: member.linear)
+        self.reasons.append(
+            "With known physics, the objective on all rows chose among the starts. Forecasts mix "
+            f"those within {RIVAL_MARGIN:g} nats of the lead, with or without the GP."
+        )
+        rivals = [one for one in self.weighed if evidence(one) >= evidence(lead) - RIVAL_MARGIN]
+        return [lead, *(one for one in rivals if one is not lead)]
+
+    def _weigh(self, finalists: Sequence[Member]) -> None:
+        settled = self._settle(self.whole, finalists, MIXED_ROUNDS, "learning posteriors")
+        self.weighed = sorted(_some([one for one in settled if one.curve]), key=evidence)[::-1]
 
     def _lineup(self) -> Lineup:
         units, options = self.task.units, self.options
@@ -149,9 +160,7 @@ class Search:
 
     def _by_evidence(self, lineup: Lineup) -> list[Member]:
         comparable = [job for job in lineup if job[1].purpose == "prediction"] or lineup[:1]
-        finalists = self._race(self.whole, comparable)
-        settled = self._settle(self.whole, finalists, MIXED_ROUNDS, "learning posteriors")
-        self.weighed = sorted(_some([one for one in settled if one.curve]), key=evidence)[::-1]
+        self._weigh(self._race(self.whole, comparable))
         self.reasons.append(
             "The record is too short, beside its slowest changes, to hold rows out. The leading "
             f"model is the smallest within {EVIDENCE_MARGIN:g} nats of the best objective."
@@ -244,7 +253,7 @@ class Search:
     def _linear_model(self, structure: Structure) -> Member:
         """The best linear candidate or, if none was raced, one of this size."""
         for member in [entry.member for entry in ranked(self.judged)] + self.weighed:
-            if member.linear:
+            if member.linear and not member.model.structure.physics:
                 return member
         entry = Entry("subspace", "simulation" if structure.inputs else "prediction", linear=True)
         phases = replace(self.part, task=self.task.unconstrained())
