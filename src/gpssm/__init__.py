@@ -8,12 +8,12 @@ from gpssm.errors import DataError, FitError, GPSSMWarning
 if TYPE_CHECKING:
     from gpssm import kernels
     from gpssm.api import fit
-    from gpssm.compiling import enable_compile_cache
     from gpssm.cross_validation import cross_validate
     from gpssm.data import Data, read
     from gpssm.dynamics.parameters import Fixed, Normal, Positive
     from gpssm.known_dynamics import StateSpace
     from gpssm.prediction.forecast import Forecast
+    from gpssm.program_cache import enable_compile_cache
     from gpssm.results import Fit, load
 
 __all__ = [
@@ -48,7 +48,7 @@ _HOMES = {
     "load": "results",
     "Forecast": "prediction.forecast",
     "StateSpace": "known_dynamics",
-    "enable_compile_cache": "compiling",
+    "enable_compile_cache": "program_cache",
 }
 
 

@@ -3,16 +3,15 @@
 import io
 import json
 import os
-import secrets
 import zipfile
 from dataclasses import asdict, fields
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
 from gpssm import kernels
+from gpssm.atomic import write_atomically
 from gpssm.data import Columns
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.model import Model
@@ -121,26 +120,6 @@ def write_archive(record: Record, path: str | os.PathLike[str]) -> None:
                 with archive.open(f"{index}/{name}.npy", "w") as entry:
                     np.save(entry, array)
     write_atomically(path, content.getvalue())
-
-
-def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():  # a pipe or a device must not be swapped out
-        Path(path).write_bytes(content)
-        return
-    scratch = target.with_name(f".gpssm-{secrets.token_hex(8)}.part")
-    try:
-        with scratch.open("xb") as file:
-            if target.is_file():
-                scratch.chmod(target.stat().st_mode)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        scratch.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def read_archive(

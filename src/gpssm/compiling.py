@@ -5,28 +5,28 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
-import platformdirs
+from jax import Array
 from jax.experimental.xla_metadata import set_xla_metadata
+
+from gpssm import program_cache
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+KERNEL_OPTIONS = {
+    "xla_cpu_experimental_ynn_fusion_type": "",  # library fusions cannot be part of a single kernel
+    "xla_backend_optimization_level": 1,  # compiles a fifth sooner, and runs as fast
+}
+
 _fusing: ContextVar[bool] = ContextVar("fusing", default=False)
 _worker = threading.local()
 _one_at_a_time = threading.Lock()
-
-
-def enable_compile_cache(folder: str | os.PathLike[str] | None = None) -> None:
-    """Keep compiled programs between processes. This sets JAX's own, global cache options."""
-    folder = folder or os.environ.get("GPSSM_CACHE") or platformdirs.user_cache_dir("gpssm")
-    jax.config.update("jax_compilation_cache_dir", os.fspath(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
 
 
 def on_cpu() -> bool:
@@ -62,6 +62,16 @@ def scan(step: Callable[..., Any], carry: Any, items: Any, reverse: bool = False
     return jax.lax.scan(jax.checkpoint(step, prevent_cse=False), carry, items, reverse=reverse)
 
 
+def running(step: Callable[[Any, Any], Any], carry: Any, items: Any, count: Array) -> Any:
+    """The carry after each item. Those past the first `count` are skipped, and cost nothing."""
+
+    def advance(carry: Any, row: tuple[Array, Any]) -> tuple[Any, Any]:
+        carry = jax.lax.cond(row[0] < count, step, lambda carry, _: carry, carry, row[1])
+        return carry, carry
+
+    return jax.lax.scan(advance, carry, (np.arange(len(jax.tree.leaves(items)[0])), items))[1]
+
+
 class Program:
     """A function compiled in float64 that takes and returns NumPy arrays.
 
@@ -85,28 +95,31 @@ class Program:
         with jax.enable_x64(True):
             with self._locks.setdefault(key, threading.Lock()):
                 if key not in self._executables:
-                    self._executables[key] = self._compile(static, arguments, on_cpu())
-            executable, guard = self._executables[key]
-            with guard:
+                    name = program_cache.name_of(self._function, key)
+                    self._executables[key] = program_cache.by_name(name) or self._compile(
+                        static, arguments, name, on_cpu()
+                    )
+            executable, is_kernel = self._executables[key]
+            # Two programs that call LAPACK at once can deadlock XLA's thread pool.
+            with nullcontext() if is_kernel else _one_at_a_time:
                 return jax.tree.map(np.asarray, executable(*arguments))
 
-    def _compile(self, static: Any, arguments: tuple[Any, ...], fuse: bool) -> Any:
+    def _compile(
+        self, static: Any, arguments: tuple[Any, ...], name: str | None, fuse: bool
+    ) -> tuple[Any, bool]:
         token = _fusing.set(fuse)
         try:
             lowered = jax.jit(functools.partial(self._function, static)).lower(*arguments)
         finally:
             _fusing.reset(token)
+        text = lowered.as_text()
         if not fuse:
-            # Two programs that call LAPACK at once can deadlock XLA's thread pool.
-            return lowered.compile(), _one_at_a_time
-        if "custom_call" in lowered.as_text():  # LAPACK, from a user's function
-            return self._compile(static, arguments, fuse=False)
-        try:
-            # Library fusions cannot be part of a single kernel.
-            return lowered.compile({"xla_cpu_experimental_ynn_fusion_type": ""}), nullcontext()
-        except jax.errors.JaxRuntimeError:
-            # Nor can scatters or sorts, which a user's function may contain.
-            return self._compile(static, arguments, fuse=False)
+            return program_cache.compiled(lowered, text, {}, name), False
+        # A user's function may hold LAPACK calls, scatters or sorts, which no single kernel can.
+        if "custom_call" not in text:
+            with suppress(jax.errors.JaxRuntimeError):
+                return program_cache.compiled(lowered, text, KERNEL_OPTIONS, name), True
+        return self._compile(static, arguments, name, fuse=False)
 
 
 @functools.cache

@@ -13,8 +13,7 @@ from gpssm.dynamics.parameters import Belief
 from gpssm.dynamics.physics import Known
 from gpssm.dynamics.scale import Scale
 from gpssm.errors import DataError, FitError
-from gpssm.gaussian.distributions import Gaussian, mixture_moments
-from gpssm.inference.packing import pack
+from gpssm.inference.packing import joined
 from gpssm.kernels.base import KernelFunction
 from gpssm.learning.options import held_names, numbers, one_of, whole_number
 from gpssm.learning.record import Record
@@ -231,9 +230,8 @@ class Fit:
         return learnt if given is None else np.broadcast_to(given, learnt.shape).copy()
 
     def _estimate(self, data: Data, kind: Kind) -> States:
-        steps = pack([self.record.units.steps(run) for run in data.runs])
-        parts = estimate_states(self._lead, self._draws, steps, kind, slice(len(data)))
-        state: Gaussian = mixture_moments(parts)
+        steps = joined([self.record.units.steps(run) for run in data.runs])
+        state = estimate_states(self._lead, self._draws, steps, kind, mixed=True)
         if not np.isfinite(state.cov).all():
             raise FitError("The states overflowed. Check that the data are in the training units.")
         return States(*self._scale.restored_gaussian(state), data, self.state_names)

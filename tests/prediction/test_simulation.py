@@ -24,7 +24,7 @@ def paths_of(slope, start, paths):
         log_sensor=np.log(0.2),
     )
     model = replace(model, visited=np.array([[-3.0, -3.0], [3.0, 3.0]]))
-    steps = pack([steps_of(np.full((ROWS, 1), np.nan), np.full((ROWS, 1), 0.3))])
+    steps = steps_of(np.full((ROWS, 1), np.nan), np.full((ROWS, 1), 0.3))
     origins = Gaussian(np.full((paths, 1, 1), start), np.full((paths, 1, 1, 1), 0.25))
     rng = np.random.default_rng(0)
     return simulate(model, model.draws(paths, rng), origins, steps, rng).sample[:, :ROWS, 0]

@@ -20,8 +20,6 @@ class Command(click.Command):
             sys.stdout.reconfigure(errors="backslashreplace")  # for names that it cannot encode
         with ending_at_once(), warnings.catch_warnings():
             warnings.showwarning = self._warn
-            # A cache that cannot be read or written costs time and nothing else.
-            warnings.filterwarnings("ignore", ".*persistent compilation cache")
             gpssm.enable_compile_cache()
             try:
                 super().invoke(ctx)

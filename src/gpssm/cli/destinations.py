@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from gpssm.atomic import write_atomically
 from gpssm.cli.signals import uninterrupted
 from gpssm.errors import DataError
 
@@ -33,7 +34,5 @@ def _same_file(one: Path, other: Path) -> bool:
 
 
 def write_file(path: Path, content: bytes) -> None:
-    from gpssm.archive import write_atomically
-
     with uninterrupted():
         write_atomically(path, content)

@@ -24,7 +24,7 @@ class Model:
         return cls(structure, np.zeros(structure.size), spread, visited)
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return self.structure.unpack(self.values)[name]
+        return self.structure.block(self.values, name)
 
     def changed(self, **blocks: np.ndarray | float) -> "Model":
         values = self.values.copy()

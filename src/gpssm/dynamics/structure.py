@@ -86,18 +86,21 @@ class Structure:
         """[I 0 0]."""
         return np.eye(self.states, self.states + self.inputs + 1)
 
-    @property
+    @cached_property
     def base(self) -> np.ndarray:
         """What the linear part is learnt about: a state that stays put, unless physics moves it."""
         return self.identity * (not self.continuous and self.physics is None)
 
     def unpack(self, values: Array) -> dict[str, Array]:
         """Named blocks. For a NumPy vector they are views, which can be written to."""
-        return {name: values[self.slices[name]].reshape(self.shapes[name]) for name in self.shapes}
+        return {name: self.block(values, name) for name in self.shapes}
+
+    def block(self, values: Array, name: str) -> Array:
+        return values[self.slices[name]].reshape(self.shapes[name])
 
     def slope(self, values: np.ndarray) -> np.ndarray:
         """A of the linear part."""
-        return (self.unpack(values)["linear"] + self.base)[:, : self.states]
+        return (self.block(values, "linear") + self.base)[:, : self.states]
 
     def mask(self, *names: str) -> np.ndarray:
         chosen = np.zeros(self.size, bool)

@@ -122,3 +122,12 @@ def inverse_factor(precision: np.ndarray) -> np.ndarray:
 def square_factor(wide: np.ndarray) -> np.ndarray:
     """Upper triangular F with F Fᵀ = wide wideᵀ."""
     return scipy.linalg.rq(wide, mode="economic")[0]
+
+
+def square_roots(covs: np.ndarray) -> np.ndarray:
+    """Lower factors of a NumPy stack of covariances. A stack with a singular one gets others."""
+    try:
+        return np.linalg.cholesky(covs)
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(np.nan_to_num(covs))
+        return vectors * np.sqrt(np.maximum(values, 0.0))[..., None, :]

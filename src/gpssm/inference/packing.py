@@ -51,15 +51,6 @@ def refined(steps: Step, longest: float) -> tuple[Step, np.ndarray]:
     return fine._replace(reading=fine.reading * is_row, observed=fine.observed * is_row), rows
 
 
-def repacked(packed: Step, longest: float) -> tuple[Step, np.ndarray]:
-    """`refined`, for steps that are padded already."""
-    fine, rows = refined(packed, longest)
-    if fine is packed:
-        return packed, rows
-    used = int(np.flatnonzero(~fine.start | fine.observed.any(1))[-1]) + 1
-    return pack([Step(*(part[:used] for part in fine))], used + 1), np.minimum(rows, used)
-
-
 def elapsed(steps: Step) -> np.ndarray:
     """The ticks since each step's run began."""
     clock = np.cumsum(steps.gap)

@@ -11,7 +11,6 @@ from gpssm.dynamics.model import Model
 from gpssm.dynamics.parameters import Belief
 from gpssm.inference.packing import (
     blocks,
-    joined,
     length,
     pack_blocks,
     pieces,
@@ -172,15 +171,8 @@ class Phases:
         return pack_blocks(parts, self.block)
 
     def _filtered(self, model: Model, steps: Step) -> np.ndarray:
-        model = replace(
-            Model.blank(model.structure), values=model.values
-        )  # no leash, as in training
-        return joined(
-            [
-                estimate_states(Member(model, "adf"), model.values[None], part).mean[0]
-                for part in blocks(steps, self.block)
-            ]
-        )
+        unleashed = replace(Model.blank(model.structure), values=model.values)  # as in training
+        return estimate_states(Member(unleashed, "adf"), model.values[None], steps).mean[0]
 
     def _visited(self, model: Model) -> np.ndarray:
         """Each filtered state that moved on, beside the input that acted on it."""

@@ -6,11 +6,11 @@ A record cannot tell a very slow mode from a slowly growing one, and a long fore
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from gpssm.dynamics.structure import Structure
 
 STRENGTH = 3.0  # the penalty is logarithmic, so data that do grow overrule it
+SLOW = 0.5  # a mode that keeps less than this over a tick is never penalised
 
 
 class Modes(NamedTuple):
@@ -20,21 +20,22 @@ class Modes(NamedTuple):
     @classmethod
     def of(cls, structure: Structure, values: np.ndarray) -> "Modes":
         states = structure.states
-        poles, left, right = scipy.linalg.eig(
-            structure.slope(values), left=True, check_finite=False
-        )
         gradients = np.zeros((states, structure.size))
         if structure.physics:  # it has no linear part
             return cls(np.ones(states), gradients)
+        poles, right = np.linalg.eig(structure.slope(values))
         sizes = np.exp(np.minimum(poles.real, 5.0)) if structure.continuous else np.abs(poles)
-        for pole, size, row, column, gradient in zip(
-            poles, sizes, left.T.conj(), right.T, gradients, strict=True
-        ):
+        if sizes.max() > SLOW:
+            try:
+                left = np.linalg.inv(right)
+            except np.linalg.LinAlgError:
+                return cls(1 - sizes, gradients)
+            turn = sizes if structure.continuous else poles.conj() / np.maximum(sizes, SLOW)
             # At a repeated eigenvalue the derivative is unbounded, and is left out.
-            if abs(overlap := row @ column) > 1e-6 and size > 0.5:
-                change = np.outer(row, column) / overlap
-                change = change * size if structure.continuous else change * np.conj(pole) / size
-                structure.unpack(gradient)["linear"][:, :states] = change.real
+            turn = turn * ((np.abs(left).max(1) < 1e6) & (sizes > SLOW))
+            changes = np.zeros((states, *structure.shapes["linear"]))
+            changes[..., :states] = (turn[:, None, None] * left[..., None] * right.T[:, None]).real
+            gradients[:, structure.slices["linear"]] = changes.reshape(states, -1)
         return cls(1 - sizes, gradients)
 
     def penalty(self, rows: float) -> tuple[float, np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.scale import Scale
 from gpssm.errors import DataError, FitError
-from gpssm.inference.packing import cut, elapsed, pack
+from gpssm.inference.packing import cut, elapsed, joined
 from gpssm.inference.system import Step
 from gpssm.prediction.estimation import estimate_states
 from gpssm.prediction.mixture import Mixture
@@ -51,7 +51,7 @@ class Forecaster:
         self._rows = self._firsts[1:] - 1 if only_ends else np.arange(self._firsts[-1])
         size = max(member.model.structure.states for member in members)
         check_size(paths, len(self._rows), size**2)
-        rng, steps = np.random.default_rng(seed), pack(histories)
+        rng, steps = np.random.default_rng(seed), joined(histories)
         self._parts = []
         weights = np.cumsum([0.0] + [member.weight for member in members])
         pairs = np.diff(np.round((paths + 1) // 2 * weights / weights[-1])).astype(int)
@@ -64,7 +64,7 @@ class Forecaster:
     def predict(self, runs: Sequence[Step], windows: Sequence[Window]) -> Predicted:
         """The windows' rows, stacked. `runs` extend the histories; their readings are not used."""
         parts = [cut(runs[run], origin, origin + length + 1) for run, origin, length in windows]
-        steps = pack(parts)
+        steps = joined(parts)
         rows = np.searchsorted(
             self._rows, [self._firsts[run] + origin for run, origin, _ in windows]
         )

@@ -1,18 +1,18 @@
 """Filtered and smoothed states for each of some draws of the dynamics, in scaled units."""
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, Literal
 
 import jax
 import numpy as np
 
 from gpssm.compiling import Program, fused, in_parallel
-from gpssm.dynamics.leash import leashed_system, leashes
 from gpssm.dynamics.member import Member
-from gpssm.dynamics.structure import Structure
-from gpssm.gaussian.distributions import Gaussian
-from gpssm.inference.filtering import run_filter
+from gpssm.gaussian.distributions import Gaussian, mixture_moments
+from gpssm.inference.filtering import filter_step
 from gpssm.inference.linearisers import moment_matched
-from gpssm.inference.packing import repacked
+from gpssm.inference.packing import cut, pack, refined
 from gpssm.inference.particles import (
     Randomness,
     draw_randomness,
@@ -20,25 +20,30 @@ from gpssm.inference.particles import (
     run_particle_smoother,
 )
 from gpssm.inference.system import Step, System
+from gpssm.prediction.streaming import GROUP, at_rows, drawn_systems, part, stream, streaming
 from gpssm.variational.families import smoothed_chain
 
 FEWEST_PARTICLES = 256
+# A smoother holds all its steps at once, so a longer record goes through it in pieces.
+PIECE = 32_768
+MARGIN = 2048  # rows with readings, on each side of a piece
 
 
 Kind = Literal["filtered", "smoothed", "origin"]  # an origin is where a forecast starts
 
 
+@streaming
+def _filtered(system: System, state: Gaussian, step: Step, _: None) -> Gaussian:
+    return filter_step(system, moment_matched, state, step, None).state
+
+
 @Program
-def _states(
-    static: tuple[Structure, str, Kind], draw: Any, steps: Step, randomness: Randomness | None
-) -> Any:
-    structure, method, kind = static
+def _states(static: tuple[str, Kind], system: System, steps: Step, randomness: Any) -> Gaussian:
+    method, kind = static
 
     def estimate(system: System, steps: Step, randomness: Randomness | None) -> Gaussian:
         if randomness is None:
-            if kind == "smoothed":
-                return smoothed_chain(method, system, steps).after
-            return run_filter(system, moment_matched, steps).state
+            return smoothed_chain(method, system, steps).after
         generations = run_particle_filter(system, steps, randomness, kind == "smoothed")
         if kind == "smoothed":
             return run_particle_smoother(system, steps, randomness, generations).state
@@ -49,7 +54,7 @@ def _states(
         particle = generations.children[np.arange(len(chosen)), chosen]
         return Gaussian(particle, 0.0 * generations.state.cov)
 
-    return fused(estimate)(leashed_system(structure, *draw), steps, randomness)
+    return fused(estimate)(system, steps, randomness)
 
 
 def particles_of(member: Member) -> int:
@@ -57,33 +62,54 @@ def particles_of(member: Member) -> int:
     return max(FEWEST_PARTICLES, member.particles)
 
 
+def _pieces(steps: Step) -> Iterator[tuple[int, Step, slice]]:
+    """Each piece's first row, its steps with their margins, and its own rows among those."""
+    rows, read = len(steps.start), np.flatnonzero(steps.observed.any(1))
+    own_rows = rows if rows <= PIECE else PIECE - 2 * MARGIN
+    for first in range(0, rows, own_rows):
+        last = min(first + own_rows, rows)
+        before, after = np.searchsorted(read, [first, last]) + np.array([-MARGIN, MARGIN])
+        low, high = read[before] if before > 0 else 0, read[after] if after < len(read) else rows
+        piece = cut(steps, low, high)
+        piece = piece._replace(start=piece.start | steps.start[low:high])
+        yield first, pack([piece], PIECE * (rows > PIECE)), slice(first - low, last - low)
+
+
+def _in_pieces(
+    member: Member, systems: list[System], draws: int, steps: Step, kind: Kind
+) -> Iterator[tuple[int, Gaussian]]:
+    def one(piece: Step, own: slice, index: int) -> Gaussian:
+        randomness = None
+        if member.method == "particle":
+            shape = len(piece.start), particles_of(member), member.model.structure.states
+            randomness = draw_randomness(np.random.default_rng(index), *shape)
+        system = part(systems[index // GROUP], index % GROUP)
+        return part(_states((member.method, kind), system, piece, randomness), own)
+
+    for first, piece, own in _pieces(steps):
+        states = in_parallel(partial(one, piece, own), range(draws))
+        yield first, jax.tree.map(lambda *parts: np.stack(parts), *states)
+
+
 def estimate_states(
-    member: Member, draws: np.ndarray, steps: Step, kind: Kind = "filtered", rows: Any = slice(None)
+    member: Member,
+    draws: np.ndarray,
+    steps: Step,
+    kind: Kind = "filtered",
+    rows: Any = slice(None),
+    mixed: bool = False,
 ) -> Gaussian:
-    """Stacked as (draws, rows).
+    """Stacked as (draws, rows) or, if `mixed`, the moments over all draws as (rows,).
 
     Every Gaussian method filters by moment matching: the SLF's own covariances leave out what
     its line cannot explain, which is sound inside the bound and overconfident outside it.
     """
-    structure, method = member.model.structure, member.method
-    if method != "particle" and kind != "smoothed":
-        method, kind = "adf", "filtered"  # one program serves them all
-
-    held = draws, leashes(member.model, draws)
-    steps, places = repacked(steps, member.model.longest_step)
-    rows = places[rows]
-
-    def one(index: int) -> Gaussian:
-        randomness = None
-        if method == "particle":
-            shape = len(steps.start), particles_of(member), structure.states
-            randomness = draw_randomness(np.random.default_rng(index), *shape)
-        states = _states(
-            (structure, method, kind),
-            jax.tree.map(lambda stack: stack[index], held),
-            steps,
-            randomness,
-        )
-        return Gaussian(states.mean[rows], states.cov[rows])
-
-    return jax.tree.map(lambda *parts: np.stack(parts), *in_parallel(one, range(len(draws))))
+    model = member.model
+    systems, size = drawn_systems(model, draws), model.structure.states
+    steps, places = refined(steps, model.longest_step)
+    if member.method == "particle" or kind == "smoothed":
+        stretches = _in_pieces(member, systems, len(draws), steps, kind)
+    else:
+        start = Gaussian(np.zeros(size), np.eye(size))
+        stretches = stream(_filtered, systems, len(draws), start, steps)
+    return at_rows(stretches, places[rows], mixture_moments if mixed else None)

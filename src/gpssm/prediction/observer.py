@@ -4,30 +4,22 @@ import warnings
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 
 from gpssm.compiling import Program, each, fused
 from gpssm.data import float_times
-from gpssm.dynamics.leash import Leash, leashed_system, leashes
 from gpssm.dynamics.member import Member
-from gpssm.dynamics.structure import Structure
 from gpssm.dynamics.units import Units
 from gpssm.dynamics.wild import GAP, USUAL_REACH, distances_from
 from gpssm.errors import DataError, FitError, GPSSMWarning
-from gpssm.gaussian.algebra import Array
 from gpssm.gaussian.distributions import Gaussian, mixture_moments
 from gpssm.inference.filtering import filter_step
 from gpssm.inference.linearisers import moment_matched
-from gpssm.inference.packing import refined, steps_of
+from gpssm.inference.packing import joined, refined, steps_of
 from gpssm.inference.particles import Randomness, draw_randomness, particle_step
 from gpssm.inference.system import Step, System
 from gpssm.prediction.estimation import particles_of
-
-
-@Program
-def _systems(structure: Structure, draws: Array, held: Leash) -> System:
-    return jax.vmap(partial(leashed_system, structure))(draws, held)
+from gpssm.prediction.streaming import drawn_systems, part
 
 
 @Program
@@ -54,7 +46,7 @@ class Observer:
         self._particles = particles_of(member) if member.method == "particle" else 0
         self._longest_step = member.model.longest_step
         self._scale = units.states(self._structure.states)
-        self._systems = _systems(self._structure, draws, leashes(member.model, draws))
+        self._systems = part(joined(drawn_systems(member.model, draws)), slice(len(draws)))
         self.reset()
 
     def reset(self) -> None:

@@ -1,23 +1,17 @@
 """Sample paths: each has its own draw of the dynamics, and its own noise."""
 
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gpssm.compiling import Program, each, fused, in_parallel
-from gpssm.dynamics.leash import leashed_system, leashes
 from gpssm.dynamics.model import Model
 from gpssm.dynamics.remainder import draw_remainders
-from gpssm.dynamics.structure import Structure
-from gpssm.gaussian.algebra import Array, cholesky, diagonal_matrix, matmul, matvec
+from gpssm.gaussian.algebra import Array, cholesky, diagonal_matrix, matmul, matvec, square_roots
 from gpssm.gaussian.distributions import Gaussian
-from gpssm.inference.packing import repacked
+from gpssm.inference.packing import refined
 from gpssm.inference.system import Step, System
-
-PATHS_PER_CALL = 8
+from gpssm.prediction.streaming import at_rows, drawn_systems, stream, streaming
 
 
 class Predicted(NamedTuple):
@@ -28,59 +22,47 @@ class Predicted(NamedTuple):
     sample: Array
 
 
-def _path(system: System, origins: Gaussian, normal: Array, steps: Step) -> Predicted:
-    size = len(system.initial.mean)
-    own = (system.sensor.cov * np.eye(len(system.sensor.cov))).sum(0)
-
-    def advance(state: Array, row: tuple[Gaussian, Array, Step]) -> tuple[Array, Predicted]:
-        origin, noise, step = row
-        mean, variance = system.transition.moments(state, step)
-        cov = system.transition.noise(step) + diagonal_matrix(variance)
-        mean = jnp.where(step.start, origin.mean, mean)
-        cov = jnp.where(step.start, origin.cov, cov)
-        state = mean + matvec(cholesky(cov), noise[:size])
-        sensor = system.sensor_about(Gaussian(mean, cov))
-        spread = (matmul(sensor.slope, cov) * sensor.slope).sum(1) + (
-            sensor.cov * np.eye(len(own))
-        ).sum(0)
-        sample = system.levels(state) + jnp.sqrt(own) * noise[size:]
-        return state, Predicted(sensor.at(mean), spread, sample)
-
-    return jax.lax.scan(advance, jnp.zeros(size), (origins, normal, steps))[1]
+@streaming
+def _paths(
+    system: System, carry: tuple[Array, Predicted], step: Step, noise: Array
+) -> tuple[Array, Predicted]:
+    """Where a run starts, the state's share of `noise` is the state itself."""
+    size = len(carry[0])
+    mean, variance = system.transition.moments(carry[0], step)
+    cov = jnp.where(step.start, 0.0, system.transition.noise(step) + diagonal_matrix(variance))
+    mean = jnp.where(step.start, noise[:size], mean)
+    state = mean + matvec(cholesky(cov), noise[:size])
+    sensor = system.sensor_about(Gaussian(mean, cov))
+    spread = (matmul(sensor.slope, cov) * sensor.slope).sum(1) + _diagonal(sensor.cov)
+    sample = system.levels(state) + jnp.sqrt(_diagonal(system.sensor.cov)) * noise[size:]
+    return state, Predicted(sensor.at(mean), spread, sample)
 
 
-@Program
-def _paths(structure: Structure, draws: Array, per_path: Any, steps: Step) -> Predicted:
-    def paths(systems: System, per_path: Any, steps: Step) -> Predicted:
-        return each(lambda system, own: _path(system, own[0], own[1], steps), systems, per_path)
-
-    return fused(paths)(jax.vmap(partial(leashed_system, structure))(*draws), per_path, steps)
+def _diagonal(matrix: Array) -> Array:
+    return (matrix * np.eye(len(matrix))).sum(0)
 
 
 def simulate(
     model: Model, draws: np.ndarray, origins: Gaussian, steps: Step, rng: np.random.Generator
 ) -> Predicted:
     """Stacked as (paths, steps). `origins` is (paths, runs): the state in each run's first row."""
-    steps, places = repacked(steps, model.longest_step)
-    structure, rows = model.structure, len(steps.start)
-    run_of_row = np.minimum(np.cumsum(steps.start) - 1, origins.mean.shape[1] - 1)
+    steps, places = refined(steps, model.longest_step)
+    structure, paths, size = model.structure, len(draws), model.structure.states
+    run_of_row = np.cumsum(steps.start) - 1
     # Independent noise for Σ would vanish on a fine grid, so there each path gets a whole function.
-    remainders = draw_remainders(structure, len(draws), rng) if structure.continuous else None
-    held = draws, leashes(model, draws), remainders
+    remainders = draw_remainders(structure, paths, rng) if structure.continuous else None
 
-    def some(job: tuple[int, np.random.Generator]) -> Predicted:
-        first, own = job
-        chosen = np.arange(first, first + PATHS_PER_CALL) % len(draws)
+    def noise(rows: slice) -> np.ndarray:
         # Opposite noise for opposite draws cancels most of the sampling error in the mean.
-        half = own.standard_normal(
-            (PATHS_PER_CALL // 2, rows, structure.states + structure.outputs)
-        )
-        normal = np.stack([half, -half], axis=1).reshape(PATHS_PER_CALL, *half.shape[1:])
-        starts = jax.tree.map(lambda stack: stack[chosen][:, run_of_row], origins)
-        return _paths(
-            structure, jax.tree.map(lambda stack: stack[chosen], held), (starts, normal), steps
-        )
+        half = rng.standard_normal(((paths + 1) // 2, rows.stop - rows.start, size + outputs))
+        normal = np.stack([half, -half], axis=1).reshape(-1, *half.shape[1:])[:paths]
+        starts = steps.start[rows]
+        runs = run_of_row[rows][starts]
+        offsets = square_roots(origins.cov[:, runs]) @ normal[:, starts, :size, None]
+        normal[:, starts, :size] = origins.mean[:, runs] + offsets[..., 0]
+        return normal
 
-    firsts = range(0, len(draws), PATHS_PER_CALL)
-    parts = in_parallel(some, zip(firsts, rng.spawn(len(firsts)), strict=True))
-    return jax.tree.map(lambda *stacks: np.concatenate(stacks)[: len(draws), places], *parts)
+    outputs = structure.outputs
+    blank = np.zeros(size), Predicted(*np.zeros((3, outputs)))
+    stretches = stream(_paths, drawn_systems(model, draws, remainders), paths, blank, steps, noise)
+    return at_rows(((first, carries[1]) for first, carries in stretches), places)
