@@ -26,12 +26,13 @@ from gpssm.prediction.forecasting import Predictor
 from gpssm.prediction.observer import Observer
 from gpssm.prediction.states import States
 from gpssm.prediction.transition import TransitionPosterior, transition_posterior
+from gpssm.report.methods import Presentable
 from gpssm.summary import summarise
 
 STATE_DRAWS = 16
 
 
-class Fit:
+class Fit(Presentable):
     """Made by `gpssm.fit` and `gpssm.load`. Numbers go in and out in the user's units.
 
     `forecast` and `evaluate` mix all the models that were kept; other calls use the leading one.

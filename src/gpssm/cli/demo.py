@@ -63,7 +63,7 @@ def demo(out: Path) -> None:
 
 
 def _comparison(fit: "gpssm.Fit", train: "gpssm.Data", test: "gpssm.Data") -> "Figure":
-    from gpssm.plots.forecast import add_legend
+    from gpssm.plots.sheet import add_legend
 
     linear = gpssm.Fit(replace(fit.record, members=[fit.record.baseline])).forecast(train, test)
     figure = forecast_figure(fit.forecast(train, test), 0.95)

@@ -27,6 +27,12 @@ def check_destinations(destinations: Sequence[Path | None], sources: Sequence[Pa
         in_use.append(path)
 
 
+def check_page_name(path: Path | None) -> None:
+    """A browser goes by the name, and a slip such as `--report old.csv` would cost that file."""
+    if path is not None and path.suffix.lower() not in (".html", ".htm"):
+        raise DataError(f"{path}: a report's name must end in .html.")
+
+
 def _same_file(one: Path, other: Path) -> bool:
     if os.path.exists(one) and os.path.exists(other):
         return one.samefile(other)

@@ -8,7 +8,7 @@ import click
 
 import gpssm
 from gpssm.cli.command import Command
-from gpssm.cli.destinations import check_destinations
+from gpssm.cli.destinations import check_destinations, check_page_name, write_file
 from gpssm.cli.flags import FILE, SHARE, Listed, count_or_auto, json_flag, reader_flags, seed_flag
 from gpssm.cli.scores import scores_document
 from gpssm.cli.signals import uninterrupted
@@ -26,6 +26,7 @@ COUNT: dict[str, Any] = {"type": count_or_auto, "default": "auto", "metavar": "N
 @click.option("--sequence", metavar="NAME", help="The column that tells runs apart.")
 @click.option("-o", "--out", type=FILE, required=True, help="Where to save the model.")
 @click.option("--holdout", type=SHARE, metavar="SHARE", help="Keep each run's end for scoring.")
+@click.option("--report", type=FILE, metavar="FILE.html", help="Also write plots and checks.")
 @json_flag
 @click.option("--states", **COUNT, help="How many states.")
 @click.option("--inducing", **COUNT, help="How many inducing points.")
@@ -47,6 +48,7 @@ def fit(
     sequence: str | None,
     out: Path,
     holdout: float | None,
+    report: Path | None,
     as_json: bool,
     reader: dict[str, Any],
     **options: Any,
@@ -56,32 +58,52 @@ def fit(
     FILE is CSV, TSV, text, xlsx, Parquet, .mat or .npz. Give columns by name, or by position from
     0. The saved model never sees the rows of --holdout.
     """
-    check_destinations([out], [file])
+    check_destinations([out, report], [file])
+    check_page_name(report)
     data = gpssm.read(file, outputs, inputs, time, sequence, **reader)
     train, test = (data, None) if holdout is None else _split(data, holdout)
     model = gpssm.fit(train, **options)
     with uninterrupted():
         model.save(out)
     click.echo(f"Saved the model as {out}.", err=True)
+    (_print_document if as_json else _print_summary)(model, train, test)
+    if report is not None:
+        _write_report(report, model, train, test)
 
-    if not as_json:
-        click.echo(model.summary())
-        if test is not None:
-            scores = model.evaluate(test, history=train)
-            click.echo(f"\nScores on {len(test)} held-out rows:\n{scores}")
-        return
+
+def _print_summary(model: "gpssm.Fit", train: "gpssm.Data", test: "gpssm.Data | None") -> None:
+    click.echo(model.summary())
+    if test is not None:
+        scores = model.evaluate(test, history=train)
+        click.echo(f"\nScores on {len(test)} held-out rows:\n{scores}")
+
+
+def _print_document(model: "gpssm.Fit", train: "gpssm.Data", test: "gpssm.Data | None") -> None:
     account = model.record.account
     document: dict[str, Any] = {
         "method": model.method,
         "states": model.states,
         "rows": len(train),
-        "held_out_rows": len(data) - len(train),
+        "held_out_rows": 0 if test is None else len(test),
         "seconds": round(account.seconds, 2),
     }
     if test is not None:
         document |= scores_document(model.evaluate(test, history=train))
     document["warnings"] = [*account.warnings, *document.get("warnings", [])]
     click.echo(json.dumps(document, indent=2))
+
+
+def _write_report(
+    path: Path, model: "gpssm.Fit", train: "gpssm.Data", test: "gpssm.Data | None"
+) -> None:
+    from gpssm.report.page import report_page
+
+    try:
+        page = report_page(model, train, test)
+    except (gpssm.DataError, gpssm.FitError) as error:
+        raise type(error)(f"The model is saved, but there is no report. {error}") from None
+    write_file(path, page)
+    click.echo(f"Wrote the report as {path}.", err=True)
 
 
 def _split(data: "gpssm.Data", holdout: float) -> tuple["gpssm.Data", "gpssm.Data"]:

@@ -1,16 +1,20 @@
 """A forecast as a picture: recent readings, the mean and its band."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib import pyplot
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from gpssm.data import Columns, Run
+from gpssm.plots.excerpts import MOST_CHANNELS, by_run, run_title
+from gpssm.plots.marks import draw_band, draw_dots
+from gpssm.plots.sheet import add_legend, name_axes
 from gpssm.plots.timeline import Timeline, timeline
 from gpssm.prediction.continuation import paired
 from gpssm.prediction.forecast import Forecast
 
-MOST_OUTPUTS = 8
 MOST_RUNS_STACKED = 6  # of a single output
 MOST_RUNS_ABREAST = 3
 FEWEST_HISTORY_ROWS = 30
@@ -20,7 +24,7 @@ def plot_forecast(forecast: Forecast, level: float = 0.95, figure: Figure | None
     """One panel per output and run, on a new pyplot figure unless an empty one is given."""
     bands = np.stack([forecast.mean, *forecast.interval(level)])
     future, names = forecast.future, forecast.future.columns.outputs
-    outputs = min(len(names), MOST_OUTPUTS)
+    outputs = min(len(names), MOST_CHANNELS)
     runs = min(len(future.runs), MOST_RUNS_STACKED if outputs == 1 else MOST_RUNS_ABREAST)
     rows, columns = (runs, 1) if outputs == 1 else (outputs, runs)
 
@@ -29,21 +33,13 @@ def plot_forecast(forecast: Forecast, level: float = 0.95, figure: Figure | None
     figure.set_layout_engine("constrained")
     grid = figure.subplots(rows, columns, sharex=outputs > 1 and "col", squeeze=False)
 
-    first = 0
-    by_run = grid.reshape(outputs, runs).T
-    for panels, past, run in zip(
-        by_run, paired(forecast.history, future), future.runs, strict=False
+    stacks, pasts = grid.reshape(outputs, runs).T, paired(forecast.history, future)
+    for panels, past, run, band in zip(
+        stacks, pasts, future.runs, by_run(future, bands, axis=1), strict=False
     ):
-        line = timeline(past, run, future.columns)
-        for output, axes in enumerate(panels):
-            _draw_band(axes, line, bands[:, first : first + len(run), output], level)
-            _draw_readings(axes, line, past.outputs[:, output], run.outputs[:, output])
-            axes.set_ylabel(names[output], parse_math=False)
-            axes.grid(alpha=0.25)
-        line.mark(panels[-1])
+        draw_forecast(panels, past, run, future.columns, band, level)
         if len(future.runs) > 1:
-            panels[0].set_title(f"{future.columns.sequence} {run.label}", parse_math=False)
-        first += len(run)
+            name_axes(panels[0], title=run_title(future, run))
 
     counts = (runs, len(future.runs), "runs"), (outputs, len(names), "outputs")
     if cut := [
@@ -54,29 +50,17 @@ def plot_forecast(forecast: Forecast, level: float = 0.95, figure: Figure | None
     return figure
 
 
-def add_legend(figure: Figure) -> None:
-    """One legend below all panels, in place of any earlier one."""
-    entries: dict[str, Artist] = {}
-    for axes in figure.axes:
-        handles, labels = axes.get_legend_handles_labels()
-        entries.update(zip(labels, handles, strict=True))
-    figure.legends.clear()
-    figure.legend(
-        entries.values(), list(entries), loc="outside lower center", ncols=5, frameon=False
-    )
-
-
-def _draw_band(axes: Axes, line: Timeline, band: np.ndarray, level: float) -> None:
-    mean, lower, upper = band
-    alone = len(mean) == 1  # a line or an area through one point is invisible
-    axes.plot(line.future, mean, color="C0", marker="o" if alone else "", label="forecast")
-    shade = axes.vlines if alone else axes.fill_between
-    label = f"{100 * level:g}% band"
-    shade(line.future, lower, upper, color="C0", alpha=0.25, linewidth=8 * alone, label=label)
-
-
-def _draw_readings(axes: Axes, line: Timeline, past: np.ndarray, future: np.ndarray) -> None:
-    recent = slice(-max(FEWEST_HISTORY_ROWS, len(future) // 2), None)
-    axes.plot(line.past[recent], past[recent], ".", color="0.55", markersize=4, label="history")
-    if not np.isnan(future).all():
-        axes.plot(line.future, future, ".", color="black", markersize=3, label="later readings")
+def draw_forecast(
+    panels: Sequence[Axes], past: Run, run: Run, columns: Columns, bands: np.ndarray, level: float
+) -> Timeline:
+    """One run, with an output in each panel. `bands` is (mean, lower and upper; rows; outputs)."""
+    line = timeline(past, run, columns)
+    recent = slice(-max(FEWEST_HISTORY_ROWS, len(run) // 2), None)
+    for output, axes in enumerate(panels):
+        draw_band(axes, line.future, bands[:, :, output], "forecast", level)
+        draw_dots(axes, line.past[recent], past.outputs[recent, output], "history", "0.55")
+        draw_dots(axes, line.future, run.outputs[:, output], "later readings")
+        name_axes(axes, y=columns.outputs[output])
+        axes.grid(alpha=0.25)
+    line.mark(panels[-1])
+    return line

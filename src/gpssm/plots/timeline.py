@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from gpssm.data import Columns, Run
+from gpssm.plots.sheet import name_axes
 
 
 class Timeline(NamedTuple):
@@ -16,10 +17,10 @@ class Timeline(NamedTuple):
 
     def mark(self, axes: Axes) -> None:
         """Name the axis, and write any dates briefly and in the user's zone."""
-        axes.set_xlabel(self.label, parse_math=False)
+        name_axes(axes, x=self.label)
         if self.future.dtype == object:
             zone = self.future[0].tzinfo
-            locator = AutoDateLocator(zone, minticks=3, maxticks=8)
+            locator = AutoDateLocator(zone, minticks=3, maxticks=7)
             axes.xaxis.set_major_locator(locator)
             axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, zone))
 
@@ -36,7 +37,14 @@ def timeline(past: Run, future: Run, columns: Columns) -> Timeline:
     return Timeline(earlier, later, f"{columns.time}{unit}")
 
 
+def own_timeline(run: Run, columns: Columns) -> Timeline:
+    """Of a run with no history."""
+    return timeline(run[:0], run, columns)
+
+
 def _leading_up_to(future: np.ndarray, past: Run) -> np.ndarray:
+    if not len(past):
+        return future[:0]
     if past.times is not None and past.times[-1] < future[0]:
         return past.times
     # The forecast follows on from a history on another clock, so the picture must too.

@@ -1,0 +1,97 @@
+"""The plots, as methods of `Fit`. Each loads matplotlib only when it is called."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from gpssm.data import Data
+from gpssm.learning.training import as_data
+from gpssm.plots.fitted import Fitted
+from gpssm.plots.misses import Misses, measure_misses
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class PlotMethods:
+    """Each returns a new pyplot figure, in the user's names and units."""
+
+    def plot_states(self: Fitted, data: Data) -> "Figure":
+        """The readings and inputs, and the smoothed states with their 95% bands."""
+        from gpssm.plots.states import plot_states
+
+        return _drawn(plot_states, self, as_data(data))
+
+    def plot_simulation(self: Fitted, history: Data, test: Data) -> "Figure":
+        """`test` simulated from the end of `history`, beside a linear model's simulation."""
+        from gpssm.plots.simulation import plot_simulation
+
+        return _drawn(plot_simulation, self, as_data(history, "history"), as_data(test, "test"))
+
+    def plot_field(
+        self: Fitted,
+        x: str | None = None,
+        y: str | None = None,
+        *,
+        data: Data | None = None,
+        at: Mapping[str, float] | None = None,
+    ) -> "Figure":
+        """The vector field over two states, shaded by its uncertainty; with one state, f itself.
+
+        Arrows are the drift or, in discrete time, f(x) − x.
+
+        Args:
+            x, y: states, by name; by default, the first two.
+            data: runs whose smoothed paths to draw as well.
+            at: values for the other states and inputs; by default, typical ones.
+        """
+        from gpssm.plots.field import plot_field
+
+        return _drawn(plot_field, self, x, y, None if data is None else as_data(data), at)
+
+    def plot_term(
+        self: Fitted, state: str, variable: str, *, at: Mapping[str, float] | None = None
+    ) -> "Figure":
+        """One state's f, less any known physics, against one state or input.
+
+        `at` holds values for the other states and inputs; by default, typical ones.
+        """
+        from gpssm.plots.term import plot_term
+
+        return _drawn(plot_term, self, state, variable, at)
+
+    def plot_calibration(self: Fitted, data: Data, history: Data | None = None) -> "Figure":
+        """The share of readings inside each band, one step ahead and in free simulation."""
+        from gpssm.plots.calibration import plot_calibration
+
+        return _drawn(plot_calibration, _misses(self, data, history))
+
+    def plot_residuals(self: Fitted, data: Data, history: Data | None = None) -> "Figure":
+        """One-step errors, in standard deviations of the forecast, and their autocorrelation."""
+        from gpssm.plots.residuals import plot_residuals
+
+        return _drawn(plot_residuals, _misses(self, data, history))
+
+    def plot_training(self: Fitted) -> "Figure":
+        """The leading model's objective after each round of its last stage of training."""
+        from gpssm.plots.training import plot_training
+
+        return _drawn(plot_training, self.record)
+
+    def plot_noise_split(self: Fitted) -> "Figure":
+        """Each part's share of `noise_split`, state by state."""
+        from gpssm.plots.noise_split import plot_noise_split
+
+        return _drawn(plot_noise_split, self.record)
+
+
+def _drawn(plot: Callable[..., None], *arguments: Any) -> "Figure":
+    from gpssm.plots.sheet import Sheet
+
+    sheet = Sheet()
+    plot(sheet, *arguments)
+    return sheet.as_figure()
+
+
+def _misses(fit: Fitted, data: Data, history: Data | None) -> Misses:
+    history = None if history is None else as_data(history, "history")
+    return measure_misses(fit.record, as_data(data), history)

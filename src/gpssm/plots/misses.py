@@ -1,0 +1,89 @@
+"""Where each reading fell among the forecasts of it, one step ahead and in free simulation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpssm.data import Data
+from gpssm.errors import DataError
+from gpssm.inference.packing import lead_in
+from gpssm.learning.record import Record
+from gpssm.plots.excerpts import SHORTEST_EXCERPT, opening_rows, part_of
+from gpssm.plots.fitted import predictor_of
+from gpssm.prediction.ahead import Forecaster
+from gpssm.prediction.continuation import paired
+from gpssm.prediction.evaluation import MOST_SIMULATED_STEPS, PATHS
+from gpssm.prediction.mixture import Mixture
+from gpssm.prediction.scores import at_horizon, in_simulation
+
+MOST_ROWS = MOST_SIMULATED_STEPS  # up to here `evaluate` scores every row, so the two agree
+
+
+@dataclass(frozen=True)
+class Misses:
+    """Arrays are (rows of `scored`, outputs), and NaN where there is no reading."""
+
+    history: Data
+    scored: Data
+    errors: np.ndarray  # one step ahead, in standard deviations of the forecast
+    ranks: dict[str, np.ndarray]  # by horizon: the forecast's probability of a lower reading
+    omitted: str
+
+    def coverage(self, horizon: str, output: int, levels: np.ndarray | float) -> np.ndarray:
+        """The share of readings inside the central band of each level."""
+        ranks = self.ranks[horizon][:, output]
+        distances = np.abs(ranks[~np.isnan(ranks)] - 0.5)
+        return (distances <= np.asarray(levels)[..., None] / 2).mean(-1)
+
+    @property
+    def counts(self) -> dict[int, int]:
+        """How many readings were scored, for each output that has any."""
+        counts = (~np.isnan(self.errors)).sum(0).tolist()
+        return {output: count for output, count in enumerate(counts) if count}
+
+
+def measure_misses(record: Record, data: Data, history: Data | None = None) -> Misses:
+    """Without a history, the first rows of each run serve as one, as in `evaluate`."""
+    predictor = predictor_of(record)
+    data = predictor.screened(data)
+    history, later = (predictor.screened(history), data) if history else _led_in(record, data)
+    scored = opening_rows(later, MOST_ROWS)
+    history = _recent(history, scored)
+    read = ~np.isnan(scored.y).all(1)
+
+    pasts, runs = predictor._joined(history, scored)
+    steps, known = [record.units.steps(run) for run in runs], [len(past) for past in pasts]
+    forecaster = Forecaster(record.members, steps, PATHS, seed=0)
+    if (one_step := at_horizon(forecaster, steps, known, 1, len(scored))) is None:
+        raise _nothing_to_score()
+    simulation = in_simulation(forecaster, steps, known, [first - 1 for first in known])
+
+    near = Mixture.of(*one_step.predicted)
+    errors, ranks = np.full((2, *scored.y.shape), np.nan)
+    errors[read], ranks[read] = (one_step.truth - near.mean) / near.std, near.cdf(one_step.truth)
+    by_horizon = {
+        "one step": ranks,
+        "simulation": Mixture.of(*simulation.predicted).cdf(simulation.truth),
+    }
+    return Misses(history, scored, errors, by_horizon, part_of(len(scored), len(later), "rows"))
+
+
+def _led_in(record: Record, data: Data) -> tuple[Data, Data]:
+    cuts = [(run, lead_in(record.units.steps(run))) for run in data.runs]
+    if all(cut == len(run) for run, cut in cuts):
+        raise _nothing_to_score()
+    return (
+        Data.from_runs((run[:cut] for run, cut in cuts), data.columns),
+        Data.from_runs((run[cut:] for run, cut in cuts), data.columns),
+    )
+
+
+def _recent(history: Data, scored: Data) -> Data:
+    """Every path filters every history, so many long ones are cut to their ends."""
+    pasts = {run.label: run for run in paired(history, scored)}
+    longest = max(SHORTEST_EXCERPT, MOST_ROWS // len(scored.runs))
+    return Data.from_runs((run[-longest:] for run in pasts.values()), history.columns)
+
+
+def _nothing_to_score() -> DataError:
+    return DataError("There are no readings to score. Give data with the outputs filled in.")

@@ -1,0 +1,51 @@
+"""A free simulation of later rows, beside the linear baseline's."""
+
+import warnings
+
+import numpy as np
+
+from gpssm.data import Data
+from gpssm.errors import GPSSMWarning
+from gpssm.plots.excerpts import MOST_CHANNELS, by_run, finer, part_of, run_title, shown_runs
+from gpssm.plots.fitted import Fitted, predictor_of
+from gpssm.plots.forecast import draw_forecast
+from gpssm.plots.marks import LEVEL, draw_line
+from gpssm.plots.sheet import Sheet, name_axes
+from gpssm.prediction.continuation import paired
+
+PATHS = 200  # as in a forecast, so that the two agree
+
+
+def plot_simulation(sheet: Sheet, fit: Fitted, history: Data, test: Data) -> None:
+    """A stack per run, with a panel per output."""
+    record, predictor = fit.record, predictor_of(fit.record)
+    outputs = min(len(record.columns.outputs), MOST_CHANNELS)
+    shown = shown_runs(predictor.screened(test), outputs)
+    shown = finer(shown) if record.units.continuous else shown
+    forecast = predictor.forecast(history, shown, PATHS, seed=0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", GPSSMWarning)  # the first forecast gave them all
+        linear = predictor_of(record, linear=True).forecast(history, shown, PATHS, seed=0)
+    bands = np.stack([forecast.mean, *forecast.interval(LEVEL)])
+
+    for stack, past, run, band, baseline in zip(
+        sheet.stacks(len(shown.runs), outputs, 2.6 if outputs == 1 else 1.8, timed=True),
+        paired(forecast.history, shown),
+        shown.runs,
+        by_run(shown, bands, axis=1),
+        by_run(shown, linear.mean),
+        strict=True,
+    ):
+        line = draw_forecast(stack, past, run, shown.columns, band, LEVEL)
+        for axes, mean in zip(stack, baseline.T, strict=False):
+            low, high = axes.get_ylim()
+            style = {"color": "C1", "linestyle": "--", "linewidth": 1.2}
+            draw_line(axes, line.future, mean, label="linear model", **style)
+            # A baseline that runs away must not flatten the rest of the picture.
+            bottom, top = axes.get_ylim()
+            axes.set_ylim(max(bottom, low - (high - low) / 2), min(top, high + (high - low) / 2))
+        name_axes(stack[0], title=run_title(shown, run))
+    sheet.finish(
+        part_of(len(shown.runs), len(test.runs), "runs"),
+        part_of(outputs, len(record.columns.outputs), "outputs"),
+    )

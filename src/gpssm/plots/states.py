@@ -1,0 +1,73 @@
+"""The data, and the states that the smoother infers from them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpssm.data import Data
+from gpssm.plots.excerpts import MOST_CHANNELS, by_run, finer, part_of, run_title, shown_runs
+from gpssm.plots.fitted import Fitted, predictor_of
+from gpssm.plots.marks import band_of, draw_band, draw_dots, draw_line
+from gpssm.plots.sheet import Sheet, name_axes
+from gpssm.plots.timeline import own_timeline
+from gpssm.prediction.states import States
+
+MOST_INPUTS = 3
+
+
+class Channel(NamedTuple):
+    name: str
+    band: np.ndarray  # (mean, lower and upper; rows)
+    output: int | None  # the one that reads it
+
+
+def plot_states(sheet: Sheet, fit: Fitted, data: Data) -> None:
+    """A stack per run: outputs with their readings, then hidden states, then inputs."""
+    record, inputs = fit.record, fit.record.columns.inputs[:MOST_INPUTS]
+    panels = max(len(record.state_names), len(record.columns.outputs)) + len(inputs)
+    shown = shown_runs(predictor_of(record).checked(data), panels)
+    states = fit.smooth(finer(shown) if record.units.continuous else shown)
+    every_channel = _channels(fit, states)
+    channels, runs = every_channel[:MOST_CHANNELS], states.data.runs
+    bands = by_run(states.data, np.stack([channel.band for channel in channels]), axis=2)
+
+    stacks = sheet.stacks(len(runs), len(channels) + len(inputs), 1.5, timed=True)
+    for stack, run, run_bands in zip(stacks, runs, bands, strict=True):
+        line = own_timeline(run, shown.columns)
+        for axes, channel, band in zip(stack, channels, run_bands, strict=False):
+            draw_band(axes, line.future, band, "smoothed")
+            if channel.output is not None:
+                draw_dots(axes, line.future, run.outputs[:, channel.output], "readings")
+            name_axes(axes, y=channel.name)
+        for axes, name, values in zip(stack[len(channels) :], inputs, run.inputs.T, strict=False):
+            draw_line(axes, line.future, values, color="C2", drawstyle="steps-post")
+            name_axes(axes, y=f"{name} (input)")
+        name_axes(stack[0], title=run_title(shown, run))
+        line.mark(stack[-1])
+    sheet.finish(
+        part_of(len(runs), len(data.runs), "runs"),
+        part_of(len(channels), len(every_channel), "outputs and states"),
+        part_of(len(inputs), len(record.columns.inputs), "inputs"),
+    )
+
+
+def _channels(fit: Fitted, states: States) -> list[Channel]:
+    """Each noise-free output, and each state that is not one of them."""
+    units, count, matrix = fit.record.units, len(states.names), fit.observation_matrix
+    scale, given = units.states(count), units.matrix(count) is not None
+    mean = states.mean @ matrix.T
+    if not given:  # a learnt sensor has an offset too
+        at_centre = units.outputs.restored(fit.record.members[0].model["sensor"][:, -1])
+        mean += at_centre - matrix @ scale.offset
+    variance = np.maximum(np.einsum("oi,rij,oj->ro", matrix, states.cov, matrix), 0.0)
+    outputs = band_of(mean, np.sqrt(variance), units.outputs.logged)
+    bands = band_of(states.mean, states.std, scale.logged)
+    is_output = [given and (matrix == row).all(1).any() for row in np.eye(count)]
+    return [
+        Channel(name, outputs[:, :, output], output)
+        for output, name in enumerate(fit.record.columns.outputs)
+    ] + [
+        Channel(f"{name} (hidden)", bands[:, :, state], None)
+        for state, name in enumerate(states.names)
+        if not is_output[state]
+    ]

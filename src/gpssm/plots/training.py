@@ -1,0 +1,17 @@
+"""The training curve."""
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from gpssm.learning.record import Record
+from gpssm.plots.sheet import Sheet, name_axes
+
+
+def plot_training(sheet: Sheet, record: Record) -> None:
+    """Of the leading model alone, as the others may train on other objectives."""
+    lead, axes = record.members[0], sheet.panel(2.4)
+    rounds = np.arange(1, len(lead.curve) + 1)
+    axes.plot(rounds, np.array(lead.curve) - lead.curve[0], "o-", color="C0", markersize=4)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    name_axes(axes, x="round", y="objective gained (nats)", title=f"Stopped as {lead.stopped}")
+    sheet.finish()
