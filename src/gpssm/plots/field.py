@@ -33,7 +33,7 @@ def plot_field(
     states, omitted = None, ""
     if data is not None:
         shown = opening_rows(data, MOST_PATH_ROWS)
-        omitted = part_of(len(shown), len(data), "rows")
+        omitted = part_of(len(shown), len(data), "rows of the path")
         as_curve = fit.record.units.continuous and len(places) == 2
         states = fit.smooth(finer(shown) if as_curve else shown)
     if len(places) == 1:
@@ -72,7 +72,7 @@ def _draw_plane(sheet: Sheet, fit: Fitted, variables: Variables, places: list[in
     axes = sheet.panel(3.6)
     doubt = 100 * doubt / typical
     levels = MaxNLocator(7).tick_values(0.0, max(doubt.max(), 1e-3))
-    shading = axes.contourf(*mesh.transpose(2, 0, 1), doubt, levels, cmap="Oranges", alpha=0.7)
+    shading = axes.contourf(*mesh.transpose(2, 0, 1), doubt, levels, cmap="Oranges", alpha=0.55)
     axes.figure.colorbar(shading, label="uncertainty (sd, % of a long arrow)")
     arrows = np.concatenate([mesh, motion], axis=-1)[1::2, 1::2].transpose(2, 0, 1)
     axes.quiver(*arrows, angles="xy", scale_units="xy", scale=1 / duration, color="0.15", zorder=3)

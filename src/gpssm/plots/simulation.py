@@ -39,7 +39,7 @@ def plot_simulation(sheet: Sheet, fit: Fitted, history: Data, test: Data) -> Non
         line = draw_forecast(stack, past, run, shown.columns, band, LEVEL)
         for axes, mean in zip(stack, baseline.T, strict=False):
             low, high = axes.get_ylim()
-            style = {"color": "C1", "linestyle": "--", "linewidth": 1.2}
+            style = {"color": "C1", "linestyle": "--", "linewidth": 1.2, "zorder": 1.5}
             draw_line(axes, line.future, mean, label="linear model", **style)
             # A baseline that runs away must not flatten the rest of the picture.
             bottom, top = axes.get_ylim()

@@ -27,8 +27,10 @@ def plot_states(sheet: Sheet, fit: Fitted, data: Data) -> None:
     panels = max(len(record.state_names), len(record.columns.outputs)) + len(inputs)
     shown = shown_runs(predictor_of(record).checked(data), panels)
     states = fit.smooth(finer(shown) if record.units.continuous else shown)
-    every_channel = _channels(fit, states)
-    channels, runs = every_channel[:MOST_CHANNELS], states.data.runs
+    outputs, hidden = _channels(fit, states)
+    # Many outputs must not crowd out the hidden states, which no other plot shows.
+    room = MOST_CHANNELS - min(len(hidden), MOST_CHANNELS // 2)
+    channels, runs = (outputs[:room] + hidden)[:MOST_CHANNELS], states.data.runs
     bands = by_run(states.data, np.stack([channel.band for channel in channels]), axis=2)
 
     stacks = sheet.stacks(len(runs), len(channels) + len(inputs), 1.5, timed=True)
@@ -46,12 +48,12 @@ def plot_states(sheet: Sheet, fit: Fitted, data: Data) -> None:
         line.mark(stack[-1])
     sheet.finish(
         part_of(len(runs), len(data.runs), "runs"),
-        part_of(len(channels), len(every_channel), "outputs and states"),
+        part_of(len(channels), len(outputs + hidden), "outputs and states"),
         part_of(len(inputs), len(record.columns.inputs), "inputs"),
     )
 
 
-def _channels(fit: Fitted, states: States) -> list[Channel]:
+def _channels(fit: Fitted, states: States) -> tuple[list[Channel], list[Channel]]:
     """Each noise-free output, and each state that is not one of them."""
     units, count, matrix = fit.record.units, len(states.names), fit.observation_matrix
     scale, given = units.states(count), units.matrix(count) is not None
@@ -66,7 +68,7 @@ def _channels(fit: Fitted, states: States) -> list[Channel]:
     return [
         Channel(name, outputs[:, :, output], output)
         for output, name in enumerate(fit.record.columns.outputs)
-    ] + [
+    ], [
         Channel(f"{name} (hidden)", bands[:, :, state], None)
         for state, name in enumerate(states.names)
         if not is_output[state]

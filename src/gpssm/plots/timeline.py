@@ -26,9 +26,9 @@ class Timeline(NamedTuple):
 
 
 def timeline(past: Run, future: Run, columns: Columns) -> Timeline:
-    """In the future's times, or in rows from the start of the history if it has none."""
+    """In the future's times, or else in rows, which count on from the history's first."""
     if future.times is None:
-        rows = np.arange(len(past) + len(future))
+        rows = (past or future).rows[0] + np.arange(len(past) + len(future))
         return Timeline(rows[: len(past)], rows[len(past) :], "row")
     earlier, later = _leading_up_to(future.times, past), future.times
     if columns.time_kind == "datetime":

@@ -61,7 +61,7 @@ class Variables:
 
     def held_at(self, *moving: int) -> str:
         others = [
-            f"{name} = {value:.3g}"
+            f"{name}={value:.4g}"  # no spaces, at which a title could wrap
             for place, (name, value) in enumerate(zip(self.names, self.held, strict=True))
             if place not in moving
         ]
