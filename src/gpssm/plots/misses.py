@@ -17,6 +17,7 @@ from gpssm.prediction.mixture import Mixture
 from gpssm.prediction.scores import at_horizon, in_simulation
 
 MOST_ROWS = MOST_SIMULATED_STEPS  # up to here `evaluate` scores every row, so the two agree
+EXCERPT_HISTORY = 500  # rows
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ def measure_misses(record: Record, data: Data, history: Data | None = None) -> M
     data = predictor.screened(data)
     history, later = (predictor.screened(history), data) if history else _led_in(record, data)
     scored = opening_rows(later, MOST_ROWS)
-    history = _recent(history, scored)
+    # An excerpt need not agree with `evaluate`, so it can do with a shorter history.
+    history = _recent(history, scored, MOST_ROWS if scored is later else EXCERPT_HISTORY)
     read = ~np.isnan(scored.y).all(1)
 
     pasts, runs = predictor._joined(history, scored)
@@ -78,10 +80,10 @@ def _led_in(record: Record, data: Data) -> tuple[Data, Data]:
     )
 
 
-def _recent(history: Data, scored: Data) -> Data:
+def _recent(history: Data, scored: Data, rows: int) -> Data:
     """Every path filters every history, so many long ones are cut to their ends."""
     pasts = {run.label: run for run in paired(history, scored)}
-    longest = max(SHORTEST_EXCERPT, MOST_ROWS // len(scored.runs))
+    longest = max(SHORTEST_EXCERPT, rows // len(scored.runs))
     return Data.from_runs((run[-longest:] for run in pasts.values()), history.columns)
 
 

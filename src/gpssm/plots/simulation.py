@@ -14,6 +14,7 @@ from gpssm.plots.sheet import Sheet, name_axes
 from gpssm.prediction.continuation import paired
 
 PATHS = 200  # as in a forecast, so that the two agree
+LINEAR_PATHS = 32  # only its mean is drawn, and opposite pairs of paths cancel its noise
 
 
 def plot_simulation(sheet: Sheet, fit: Fitted, history: Data, test: Data) -> None:
@@ -25,7 +26,7 @@ def plot_simulation(sheet: Sheet, fit: Fitted, history: Data, test: Data) -> Non
     forecast = predictor.forecast(history, shown, PATHS, seed=0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", GPSSMWarning)  # the first forecast gave them all
-        linear = predictor_of(record, linear=True).forecast(history, shown, PATHS, seed=0)
+        linear = predictor_of(record, linear=True).forecast(history, shown, LINEAR_PATHS, seed=0)
     bands = np.stack([forecast.mean, *forecast.interval(LEVEL)])
 
     for stack, past, run, band, baseline in zip(
