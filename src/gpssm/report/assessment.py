@@ -18,6 +18,7 @@ HORIZONS = (1, 5, 20)
 @dataclass(frozen=True)
 class Assessment:
     data: Data
+    test: Data | None
     held_out: bool  # whether the scored rows are new to the model
     repeated: int  # rows that were given as a test, but are training rows
     follows_on: bool  # whether the scored rows are forecast from the end of the training rows
@@ -41,7 +42,7 @@ def assess(record: Record, data: Data, test: Data | None) -> Assessment:
         evaluation = predictor.evaluate(misses.scored, misses.history, horizons, record.baseline)
     notes = [str(one.message) for one in caught if one.category is GPSSMWarning]
     held_out = test is not None and not repeated
-    return Assessment(data, held_out, repeated, follows_on, misses, evaluation, notes)
+    return Assessment(data, test, held_out, repeated, follows_on, misses, evaluation, notes)
 
 
 def _repeated_rows(past: Run, run: Run) -> int:

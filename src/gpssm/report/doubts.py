@@ -1,6 +1,6 @@
 """What to distrust, in plain words. Each doubt rests on a measurement, and quotes it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ USEFUL_GAIN = 0.95  # of a rival's error
 WILDEST_ERROR = 5.0  # standard deviations
 RANGE_SLACK = 0.1  # of the training readings' range
 MOSTLY = 0.5
+MOST_DETAILS = 8  # under one headline
 CONVERGED = "it had converged"
 
 
@@ -34,8 +35,8 @@ def find_doubts(record: Record, assessment: Assessment) -> list[Doubt]:
         "The simulation is no better than a constant.": _beside_constant(assessment),
         "The bands are too narrow.": _narrow_bands(misses),
         "The data or the fit gave warnings.": (*record.account.warnings, *assessment.warnings),
-        "The scored readings leave the training range.": _beyond_training(assessment),
-        "It is no better than a linear model.": _beside_linear(record, assessment),
+        "The test readings leave the training range.": _beyond_training(assessment),
+        "It simulates no better than a linear model.": _beside_linear(record, assessment),
         "Some dynamics are missed.": _correlated(assessment),
         "Some readings are far from their forecasts.": _outliers(misses),
         "Training did not converge.": _unconverged(record),
@@ -44,14 +45,25 @@ def find_doubts(record: Record, assessment: Assessment) -> list[Doubt]:
         "The bands are wider than they need be.": _wide_bands(misses),
         "The scores rest on few readings.": _few_readings(misses),
     }
-    doubts = (Doubt(headline, list(dict.fromkeys(found))) for headline, found in checks.items())
+    doubts = (Doubt(headline, _first_few(found)) for headline, found in checks.items())
     return [doubt for doubt in doubts if doubt.details]
+
+
+def _first_few(found: Iterable[str]) -> list[str]:
+    details = list(dict.fromkeys(found))
+    if len(details) <= MOST_DETAILS:
+        return details
+    return [*details[: MOST_DETAILS - 1], f"And {len(details) - MOST_DETAILS + 1} more like these."]
 
 
 def _outputs(misses: Misses) -> Iterator[tuple[int, str, int]]:
     """The place, the name and the count of readings of each output that was scored."""
     names = misses.scored.columns.outputs
     return ((output, names[output], count) for output, count in misses.counts.items())
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count > 1)}"
 
 
 def _rmse(assessment: Assessment, name: str, horizon: str, model: str) -> float:
@@ -104,14 +116,15 @@ def _wide_bands(misses: Misses) -> Iterator[str]:
 
 
 def _beyond_training(assessment: Assessment) -> Iterator[str]:
-    for output, name, count in _outputs(assessment.misses):
-        trained, scored = assessment.data.y[:, output], assessment.misses.scored.y[:, output]
+    """Over all the test rows, as a long record may stray only after those that are scored."""
+    data, test = assessment.data, assessment.test or assessment.data
+    for name, trained, later in zip(data.columns.outputs, data.y.T, test.y.T, strict=True):
         low, high = np.fmin.reduce(trained), np.fmax.reduce(trained)
         slack = RANGE_SLACK * (high - low)
-        if beyond := int(((scored < low - slack) | (scored > high + slack)).sum()):
+        if beyond := int(((later < low - slack) | (later > high + slack)).sum()):
             yield (
-                f"{beyond:,} of the {count:,} readings of {name!r} lie well outside {low:.4g} to "
-                f"{high:.4g}, where the dynamics are an extrapolation."
+                f"{name!r} lies well outside {low:.4g} to {high:.4g} in {_rows(beyond)}, where "
+                "the dynamics are an extrapolation."
             )
 
 
@@ -145,8 +158,8 @@ def _outliers(misses: Misses) -> Iterator[str]:
         sizes = np.abs(misses.errors[:, output])
         if count := int((sizes > WILDEST_ERROR).sum()):
             yield (
-                f"{name!r} is over {WILDEST_ERROR:g} standard deviations from its one-step forecast "
-                f"in {count:,} row{'s' * (count > 1)}. The worst is row "
+                f"{name!r} is over {WILDEST_ERROR:g} standard deviations from its one-step "
+                f"forecast in {_rows(count)}. The worst is row "
                 f"{rows[np.nanargmax(sizes)]} (counted from 0), at {np.nanmax(sizes):.0f}."
             )
 

@@ -6,7 +6,7 @@ from gpssm.plots.calibration import plot_calibration
 from gpssm.plots.excerpts import opening_rows, part_of
 from gpssm.plots.field import plot_field
 from gpssm.plots.fitted import Fitted
-from gpssm.plots.misses import MOST_ROWS
+from gpssm.plots.misses import MOST_ROWS, Misses
 from gpssm.plots.noise_split import plot_noise_split
 from gpssm.plots.residuals import plot_residuals
 from gpssm.plots.simulation import plot_simulation
@@ -20,6 +20,7 @@ from gpssm.report.pictures import Gallery, gallery
 from gpssm.report.rendering import render
 
 MOST_TERMS = 3
+MOST_LEGIBLE_ROWS, CLOSE_UP_ROWS = 1500, 250  # of one run
 
 
 def report_page(fit: Fitted, data: Data, test: Data | None) -> bytes:
@@ -28,8 +29,8 @@ def report_page(fit: Fitted, data: Data, test: Data | None) -> bytes:
     misses, shown = assessment.misses, opening_rows(assessment.data, MOST_ROWS)
     galleries = {
         "states": [gallery(plot_states, fit, shown)],
-        "simulation": [gallery(plot_simulation, fit, misses.history, misses.scored)],
-        "dynamics": [gallery(plot_field, fit, None, None, shown), *_terms(fit)],
+        "simulation": _simulations(fit, misses),
+        "dynamics": [gallery(plot_field, fit, None, None, assessment.data), *_terms(fit)],
         "calibration": [gallery(plot_calibration, misses)],
         "residuals": [gallery(plot_residuals, misses)],
         "training": [gallery(plot_training, record)],
@@ -45,6 +46,15 @@ def report_page(fit: Fitted, data: Data, test: Data | None) -> bytes:
         smoothed_rows=part_of(len(shown), len(data), "rows"),
     )
     return page.encode("utf-8", "replace")
+
+
+def _simulations(fit: Fitted, misses: Misses) -> list[Gallery]:
+    """A long one is too dense to read, so its start is drawn again."""
+    galleries = [gallery(plot_simulation, fit, misses.history, misses.scored)]
+    if max(map(len, misses.scored.runs)) > MOST_LEGIBLE_ROWS:
+        history, start = misses.history, misses.scored[:CLOSE_UP_ROWS]
+        galleries.append(gallery(plot_simulation, fit, history, start))
+    return galleries
 
 
 def _terms(fit: Fitted) -> list[Gallery]:
