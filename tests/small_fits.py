@@ -1,0 +1,68 @@
+"""Whole `Fit`s made from the small models without training, and a way to read their figures."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+import gpssm
+from gpssm.dynamics.member import Member
+from gpssm.dynamics.units import Units
+from gpssm.learning.options import Options
+from gpssm.learning.record import Account, Record
+from gpssm.summary import NOISE_PARTS
+from tests.small_models import PLANE, linear_model, linear_oracle, nonlinear_model
+
+MARKUP, FORMULA = "<b>a$b$ & c", "$u_{$"  # the second is not valid mathtext
+COLUMNS = {"outputs": [MARKUP, "b", "c"], "inputs": FORMULA, "time": "when", "sequence": "<run>"}
+
+
+def untrained_fit(model, data, units=None, **options):
+    """Its states and inputs ranged from −1 to 2 scaled units, and its Q splits as 1:2:3:4."""
+    structure = model.structure
+    spread = 0.03 * np.eye(structure.uncertain)
+    visited = np.outer([-1.0, 2.0], np.ones(structure.states + structure.inputs))
+    lead, baseline = (
+        Member(replace(own, spread=spread, visited=visited), "adf", curve=[-50.0, -10.0, -9.0])
+        for own in (model, model.changed(weights=0.0, log_amplitude=-30.0))
+    )
+    shares = dict(zip(NOISE_PARTS, (0.1, 0.2, 0.3, 0.4), strict=True))
+    split = {
+        name: (3 * share * np.eye(structure.states)).tolist() for name, share in shares.items()
+    }
+    account = Account(len(data), len(data.runs), 1.0, [], [], [], {"kl": -1.0}, split, shares)
+    members, units = [replace(lead, stopped="it had converged")], units or Units.of(data, None)
+    return gpssm.Fit(
+        Record(members, baseline, units, data.columns, Options(**options), 60.0, 32, account, {})
+    )
+
+
+def plane_table():
+    """Two runs of 16 minutes, with blank cells and a blank row."""
+    rng = np.random.default_rng(0)
+    inputs = rng.uniform(-1, 1, (32, 1))
+    readings = 100 + 5 * linear_oracle(linear_model(0)).simulate(inputs, rng)
+    readings[3, 0] = readings[13, 1] = readings[29] = np.nan
+    inputs[[0, 16]] = -3.0  # so that the later ones stay within the range of `untrained_fit`
+    table = pd.DataFrame(np.hstack([readings, inputs]), columns=[MARKUP, "b", "c", FORMULA])
+    table["when"] = pd.date_range("2024-03-01", periods=32, freq="min")
+    table["<run>"] = np.repeat(["$1", "$2$"], 16)
+    return table
+
+
+def plane_case():
+    """A fit of two hidden states, three outputs and an input; its training rows; and later ones."""
+    train, test = gpssm.Data(plane_table(), **COLUMNS).split(0.75)
+    return untrained_fit(nonlinear_model(0, PLANE), train), train, test
+
+
+def curve(axes, label):
+    (found,) = (line for line in axes.lines if line.get_label() == label)
+    return np.asarray(found.get_xdata()), np.asarray(found.get_ydata())
+
+
+def band(axes):
+    """The lower and the upper edge, from left to right."""
+    (area,) = (area for area in axes.collections if area.get_label() == "95% band")
+    edges = pd.DataFrame(area.get_paths()[0].vertices).groupby(0)[1]
+    return np.stack([edges.min(), edges.max()])
