@@ -41,6 +41,8 @@ def draw_slice(
         axes.plot(grid, grid, ":", color="0.4", label="no change")
     axes.set_xlim(grid[0], grid[-1])
     quantity = f"{'rate of' if continuous else 'next'} {variables.names[state]}"
+    if continuous and fit.record.columns.time_kind in ("datetime", "duration"):
+        quantity += " per second"
     name_axes(
         axes,
         x=variables.names[place],

@@ -129,7 +129,7 @@ def _beyond_training(assessment: Assessment) -> Iterator[str]:
 
 
 def _beside_linear(record: Record, assessment: Assessment) -> Iterator[str]:
-    if record.members[0].linear and record.options.known is None:
+    if not record.members[0].description["inducing"] and record.options.known is None:
         yield "The leading model is itself linear, with no GP."
     for _, name, _ in _outputs(assessment.misses):
         ours, linear, ours_near, linear_near = (
