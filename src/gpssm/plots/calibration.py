@@ -17,7 +17,8 @@ def plot_calibration(sheet: Sheet, misses: Misses) -> None:
         for horizon, color in zip(misses.ranks, ("C0", "C4"), strict=True):
             held = 100 * misses.coverage(horizon, output, PERCENTS / 100)
             axes.plot(PERCENTS, held, color=color, label=horizon)
-        axes.fill_between(PERCENTS, *_by_chance(count), color="0.88", zorder=0, label="chance")
+        least, most = _by_chance(count)
+        axes.fill_between(PERCENTS, least, most, color="0.88", zorder=0, label="chance")
         axes.plot([0, 100], [0, 100], ":", color="0.4")
         axes.text(4, 96, "too wide", color="0.4", va="top")
         axes.text(96, 4, "too narrow", color="0.4", ha="right")

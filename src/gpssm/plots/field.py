@@ -97,9 +97,8 @@ def _draw_paths(axes: Axes, states: States, places: list[int]) -> None:
 def _draw_visits(axes: Axes, fit: Fitted, states: States) -> None:
     """Each state against the next where those should lie on the curve, and otherwise a rug."""
     if fit.record.units.continuous or fit.record.columns.inputs:
-        floor = np.full(len(states.mean), 0.02)
-        style = {"color": "black", "alpha": 0.3, "transform": axes.get_xaxis_transform()}
-        axes.plot(states.mean[:, 0], floor, "|", label="smoothed states", **style)
+        floor, edge = np.full(len(states.mean), 0.02), axes.get_xaxis_transform()
+        axes.plot(states.mean, floor, "k|", alpha=0.3, transform=edge, label="smoothed states")
         return
     paths = by_run(states.data, states.mean[:, 0])
     following = np.concatenate([np.append(path[1:], np.nan) for path in paths])

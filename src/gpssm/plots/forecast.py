@@ -37,7 +37,7 @@ def plot_forecast(forecast: Forecast, level: float = 0.95, figure: Figure | None
     for panels, past, run, band in zip(
         stacks, pasts, future.runs, by_run(future, bands, axis=1), strict=False
     ):
-        draw_forecast(panels, past, run, future.columns, band, level)
+        draw_forecast(list(panels), past, run, future.columns, band, level)
         if len(future.runs) > 1:
             name_axes(panels[0], title=run_title(future, run))
 
