@@ -77,16 +77,15 @@ class Phases:
         return Trainer(objective, model, held, Schedule(draws))
 
     def posterior(
-        self, member: Member, rng: np.random.Generator, rounds: int, final: bool
+        self, member: Member, rng: np.random.Generator, rounds: int, exact: bool
     ) -> Member:
         """Train q(v) and the noise, from a model that is already near its optimum."""
         weight, method, given = 1.0, member.method, self.task.pinned(member.model)
         if member.purpose == "simulation":
             member, weight = self._tempered(member)
-        if method == "adf" and not final:
+        if method == "adf" and (member.linear or not exact):
             method = explorer(member)
-        draws = 2 if method == "particle" else DRAWS  # particles get fresh draws at every step
-        member = trained(member, self.trainer(member, method, draws, rng, weight).run(rounds))
+        member = trained(member, self.trainer(member, method, DRAWS, rng, weight).run(rounds))
         if not member.curve:
             return member
         if member.purpose == "simulation":

@@ -37,6 +37,7 @@ CONTINUOUS_INDUCING = 32
 FEWEST_HELD_OUT = 8  # independent rows; fewer cannot rank anything
 REFIT_ROUNDS, JUDGING_ROUNDS, MIXED_ROUNDS, MOST_ROUNDS = 2, 6, 12, 60
 LINEARISATION_LIMIT = 0.1  # the share of equation 4 above which particles are tried
+COVER_LIMIT = 0.01  # and the GP variance's share, above which more inducing points are
 
 Lineup = list[tuple[Structure, Entry]]
 
@@ -78,9 +79,8 @@ class Search:
             evidence_row(member, chosen) for member in self.weighed
         ]
         if self.named_method:
-            chosen = [
-                self.whole.handed_over(self._refit(chosen, JUDGING_ROUNDS)[0], self.options.method)
-            ]
+            start = chosen[0] if candidates else self._refit(chosen, JUDGING_ROUNDS)[0]
+            chosen = [self.whole.handed_over(start, self.options.method)]
         # Models in a mix make up for each other, so more rounds would not repay their time.
         thorough = len(chosen) == 1 or chosen[0].method != "adf"
         rounds = MOST_ROUNDS if thorough else MIXED_ROUNDS
@@ -170,7 +170,7 @@ class Search:
     def _by_forecasts(self, lineup: Lineup) -> list[Member]:
         self._judge(self._race(self.part, lineup), JUDGING_ROUNDS, "learning posteriors")
         lead = simplest(_some(ranked(self.judged)))
-        if self.options.inducing is None and not lead.member.linear:
+        if self.options.inducing is None and self._lacks_points(lead.member):
             grown = self.part.covering(lead.member, 2 * lead.member.model.structure.inducing)
             if grown is not lead.member:
                 self._judge([grown], JUDGING_ROUNDS, "more inducing points")
@@ -187,6 +187,9 @@ class Search:
             return [member]
         independent = self.holdout.independent_errors(ranking[0].member)
         return [member, *companions(lead, ranking, independent)]
+
+    def _lacks_points(self, member: Member) -> bool:
+        return not member.linear and self.part.diagnose(member).shares["gp_variance"] > COVER_LIMIT
 
     def _best_method(self, lead: Judged) -> Member:
         """Moment matching biases f where it bends, by more than a short holdout can show.
@@ -245,10 +248,13 @@ class Search:
         stage: str,
         final: bool = False,
     ) -> list[Member]:
-        jobs = list(zip(members, self.rng.spawn(len(members)), strict=True))
-        return self.progress.map(
-            stage, lambda job: phases.posterior(job[0], job[1], rounds, final), jobs
-        )
+        rngs = self.rng.spawn(len(members))
+
+        def settle(index: int) -> Member:
+            # The exact filter is one more program to compile, which only the lead repays.
+            return phases.posterior(members[index], rngs[index], rounds, final and not index)
+
+        return self.progress.map(stage, settle, range(len(members)))
 
     def _linear_model(self, structure: Structure) -> Member:
         """The best linear candidate or, if none was raced, one of this size."""

@@ -20,7 +20,10 @@ from gpssm.learning.stability import Modes
 EVALUATIONS = 10  # per round
 PATIENCE = 3  # rounds
 FORGETTING = 0.4  # the weight of the newest draw in the running curvature
+SETTLED_GAIN = 1.5  # nats within a round, most of which a new covariance takes back
 BLOCKED_DAMPING = 30.0  # above this, steps were being cut short by cliffs
+NOISY_PATIENCE, ROUGH_TOLERANCE = 2, 5
+NOISY_DRAWS = 2  # they are fresh at every step
 NOISY_RATE = 0.5
 NOISY_HALVINGS = 2
 
@@ -77,7 +80,7 @@ class Trainer:
         if point is None or not point.finite:
             self.stopped = "the objective was no longer finite"
             return
-        solve = self._preconditioner()
+        solve, first_loss, length = self._preconditioner(), point.loss, 0.0
         if self._stochastic:
             point = noisy_descent(self._loss, point, solve, EVALUATIONS, self._rate)
         else:
@@ -87,7 +90,7 @@ class Trainer:
         values, self._local = np.split(point.numbers, [self.model.structure.size])
         self._adapt_curvature(values)
         self.model = replace(self.model, values=values)
-        self._record(self._value(point))
+        self._record(self._value(point), length == 1 and first_loss - point.loss < SETTLED_GAIN)
 
     def _prepare(self) -> Point | None:
         """Measure the curvature and set the spread.
@@ -121,7 +124,8 @@ class Trainer:
         if not self.schedule.draws:
             return np.zeros((1, self.model.structure.size))
         seed = self.objective.rng if self._stochastic else self._seed
-        return self.model.offsets(self.schedule.draws, np.random.default_rng(seed))
+        draws = NOISY_DRAWS if self._stochastic else self.schedule.draws
+        return self.model.offsets(draws, np.random.default_rng(seed))
 
     def _loss(self, numbers: np.ndarray) -> tuple[float, np.ndarray]:
         if not np.isfinite(numbers).all():
@@ -211,7 +215,8 @@ class Trainer:
         self._curvature = np.clip(self._curvature * factor, 4.0, 2 * self.objective.readings + 4)
         self._last_move = move
 
-    def _record(self, value: float) -> None:
+    def _record(self, value: float, settled: bool) -> None:
+        """`settled` says that the round's steps were not cut short, and still gained little."""
         self.curve.append(value)
         if self._stochastic:
             # The best of a noisy curve is luck. Average the last models instead.
@@ -222,9 +227,11 @@ class Trainer:
             self.best, self.best_value = self.model, value
             self.best_local = self._local.reshape(self.best_local.shape)
         curve = self.curve[self._since :]
-        if len(curve) <= PATIENCE:
+        patience = 1 if settled else NOISY_PATIENCE if self._stochastic else PATIENCE
+        if len(curve) <= patience:
             return
-        if max(curve[-PATIENCE:]) - max(curve[:-PATIENCE]) >= self.schedule.tolerance:
+        tolerance = self.schedule.tolerance * (ROUGH_TOLERANCE if self.objective.rough else 1)
+        if max(curve[-patience:]) - max(curve[:-patience]) >= tolerance:
             return
         self._since = len(self.curve)
         if self._stochastic and self._rate > NOISY_RATE / 2**NOISY_HALVINGS:
