@@ -1,13 +1,15 @@
 """`fit`: from data to a trained model."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
+from gpssm.checkpoints import Checkpoint
 from gpssm.data import Data
 from gpssm.kernels import DEFAULT_KERNEL
 from gpssm.kernels.base import KernelFunction
 from gpssm.learning.options import Options
-from gpssm.learning.training import as_data, train
+from gpssm.learning.training import Conduct, as_data, train
 from gpssm.results import Fit
 
 
@@ -35,6 +37,8 @@ def fit(
     initial_state: Any = None,
     hold: str | Sequence[str] = (),
     starts: int | str = "auto",
+    checkpoint: str | os.PathLike[str] | None = None,
+    devices: Sequence[Any] | None = None,
 ) -> Fit:
     """Learn a system's dynamics. Values are in the data's units; those given are held fixed.
 
@@ -64,6 +68,10 @@ def fit(
         initial_state: (mean, variance) of the first state of every run.
         hold: names of further parts to leave at their starting values.
         starts: how many starting points to race for each number of states.
+        checkpoint: a file that keeps the work of a long fit. The same call resumes from it.
+        devices: JAX devices, of this or other processes, that share the runs and windows.
+
+    Ctrl-C returns the best model so far, with a warning, once there is one.
     """
     data = as_data(data)
     options = Options.checked(
@@ -88,4 +96,7 @@ def fit(
         acts_on=acts_on,
         depends_on=depends_on,
     )
-    return Fit(train(data, options, progress))
+    if checkpoint is None:
+        return Fit(train(data, options, Conduct(progress, devices), None))
+    file = Checkpoint(checkpoint, data, options)
+    return Fit(train(data, options, Conduct(progress, devices, file.keep), file.unfinished()))

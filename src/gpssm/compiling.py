@@ -65,7 +65,7 @@ def scan(step: Callable[..., Any], carry: Any, items: Any, reverse: bool = False
 def running(step: Callable[[Any, Any], Any], carry: Any, items: Any, count: Array) -> Any:
     """The carry after each item. Those past the first `count` are skipped, and cost nothing."""
 
-    def advance(carry: Any, row: tuple[Array, Any]) -> tuple[Any, Any]:
+    def advance(carry: Any, row: tuple[Any, Any]) -> tuple[Any, Any]:
         carry = jax.lax.cond(row[0] < count, step, lambda carry, _: carry, carry, row[1])
         return carry, carry
 

@@ -46,7 +46,10 @@ def cross_validate(
             for out in (False, True)
         )
         scored, past = (test, None) if history is None else (test[history:], test[:history])
-        tables.append(fit(kept, **options).evaluate(scored, past, horizons).scores)
+        model = fit(kept, **options)
+        if model.record.account.interrupted:
+            raise KeyboardInterrupt
+        tables.append(model.evaluate(scored, past, horizons).scores)
         tables[-1].insert(0, "fold", fold)
     return pd.concat(tables, ignore_index=True)
 

@@ -18,7 +18,7 @@ from gpssm.kernels.base import KernelFunction
 from gpssm.learning.options import held_names, numbers, one_of, whole_number
 from gpssm.learning.record import Record
 from gpssm.learning.task import IGNORED
-from gpssm.learning.training import as_data, retrain
+from gpssm.learning.training import Conduct, as_data, retrain
 from gpssm.prediction.estimation import Kind, estimate_states
 from gpssm.prediction.evaluation import Evaluation
 from gpssm.prediction.forecast import Forecast
@@ -205,7 +205,7 @@ class Fit(Presentable):
     ) -> "Fit":
         """A new fit on all of `data`, which starts from this one and keeps its choices."""
         data = self._predictor.checked(as_data(data))
-        return Fit(retrain(self.record, data, held_names(hold), progress))
+        return Fit(retrain(self.record, data, held_names(hold), Conduct(progress)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         write_archive(self.record, path)
@@ -242,7 +242,10 @@ def load(
     path: str | os.PathLike[str], kernel: KernelFunction | None = None, known: Known | None = None
 ) -> Fit:
     """Open a saved model. A file holds no code, so functions of your own must be given again."""
-    return Fit(read_archive(path, kernel, known))
+    record = read_archive(path, kernel, known)
+    if record.account.unfinished:
+        raise DataError(f"{path}: is the checkpoint of an unfinished fit. Run that fit again.")
+    return Fit(record)
 
 
 def _points(name: str, values: Any, columns: int) -> np.ndarray:

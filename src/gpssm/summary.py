@@ -88,6 +88,8 @@ def summarise(record: Record, process_noise: np.ndarray, observation_noise: np.n
         or not has_closed_forms(structure.kernel)
     ):
         bound += " (approximate: its expectations use sigma points)"
+    if account.sampled:
+        bound += " (scaled up from the windows that training sampled)"
     if lead.method in ("adf", "particle"):
         bound += f" (of a Gaussian smoother; {lead.method} trains on another objective)"
     facts = {

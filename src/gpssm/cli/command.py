@@ -11,7 +11,7 @@ import gpssm
 from gpssm.cli.signals import ending_at_once
 from gpssm.cli.wording import with_flags
 
-FAILED, MISTAKE = 1, 2
+FAILED, MISTAKE, INTERRUPTED = 1, 2, 130
 
 
 class Command(click.Command):

@@ -2,16 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
 import gpssm
-from gpssm.cli.command import Command
+from gpssm.cli.command import INTERRUPTED, Command
 from gpssm.cli.destinations import check_destinations, check_page_name, write_file
 from gpssm.cli.flags import FILE, SHARE, Listed, count_or_auto, json_flag, reader_flags, seed_flag
 from gpssm.cli.scores import scores_document
-from gpssm.cli.signals import uninterrupted
+from gpssm.cli.signals import interruptible_once, uninterrupted
 
 NAMES = Listed(click.STRING, "name")
 VARIANCES = Listed(click.FLOAT, "variance")
@@ -58,17 +58,31 @@ def fit(
     FILE is CSV, TSV, text, xlsx, Parquet, .mat or .npz. Give columns by name, or by position from
     0. The saved model never sees the rows of --holdout.
     """
-    check_destinations([out, report], [file])
+    checkpoint = out.with_name(f"{out.name}.checkpoint")
+    check_destinations([out, report, checkpoint], [file])
     check_page_name(report)
     data = gpssm.read(file, outputs, inputs, time, sequence, **reader)
     train, test = (data, None) if holdout is None else _split(data, holdout)
-    model = gpssm.fit(train, **options)
+    with interruptible_once():
+        model = gpssm.fit(train, checkpoint=checkpoint, **options)
+    if model.record.account.interrupted:
+        _end_interrupted(model, out)
     with uninterrupted():
         model.save(out)
+        checkpoint.unlink(missing_ok=True)
     click.echo(f"Saved the model as {out}.", err=True)
     (_print_document if as_json else _print_summary)(model, train, test)
     if report is not None:
         _write_report(report, model, train, test)
+
+
+def _end_interrupted(model: "gpssm.Fit", out: Path) -> NoReturn:
+    """An unconverged model must not replace a finished one."""
+    path = out.with_stem(f"{out.stem}-interrupted") if out.exists() else out
+    with uninterrupted():
+        model.save(path)
+    click.echo(f"Saved the best model so far as {path}.", err=True)
+    raise click.exceptions.Exit(INTERRUPTED)
 
 
 def _print_summary(model: "gpssm.Fit", train: "gpssm.Data", test: "gpssm.Data | None") -> None:

@@ -27,6 +27,23 @@ def ending_at_once() -> Iterator[None]:
 
 
 @contextmanager
+def interruptible_once() -> Iterator[None]:
+    """The first Ctrl-C raises, so that a fit can keep its best model. A second ends the process."""
+
+    def interrupt(*_: Any) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        raise KeyboardInterrupt
+
+    ignored = signal.getsignal(signal.SIGINT) == signal.SIG_IGN
+    try:
+        with _handled(signal.SIGINT, signal.SIG_IGN if ignored else interrupt):
+            yield
+    except KeyboardInterrupt:
+        signal.raise_signal(signal.SIGINT)
+        raise
+
+
+@contextmanager
 def uninterrupted() -> Iterator[None]:
     """Hold Ctrl-C back while a file is written, so that no part of one is left behind."""
     held: list[int] = []

@@ -50,10 +50,10 @@ def run_filter(
     return scan(advance, state or standard(len(system.initial.mean)), (steps, about))[1]
 
 
-def simulation_likelihood(system: System, lineariser: Lineariser, steps: Step) -> Array:
-    """The sum of `run_filter`'s log likelihoods for a first-order lineariser.
+def log_likelihood(system: System, lineariser: Lineariser, steps: Step, first_order: bool) -> Array:
+    """The sum of `run_filter`'s log likelihoods, without the work that it does not need.
 
-    Open-loop steps need no covariances, and skipping them is several times faster.
+    Padding needs none, and for a first-order lineariser open-loop steps need no covariances.
     """
 
     def simulate(state: Gaussian, step: Step) -> tuple[Gaussian, Array]:
@@ -63,7 +63,13 @@ def simulation_likelihood(system: System, lineariser: Lineariser, steps: Step) -
     def correct(state: Gaussian, step: Step) -> tuple[Gaussian, Array]:
         return filter_step(system, lineariser, state, step, None)[:2]
 
+    def idle(state: Gaussian, step: Step) -> tuple[Gaussian, Array]:
+        return system.initial, jnp.zeros(())
+
+    branches = [idle, correct, simulate] if first_order else [idle, correct]
+
     def advance(state: Gaussian, step: Step) -> tuple[Gaussian, Array]:
-        return jax.lax.cond(step.open_loop > 0, simulate, correct, state, step)
+        busy = ~step.start | step.observed.any()
+        return jax.lax.switch(busy * (1 + (step.open_loop > 0)), branches, state, step)
 
     return scan(advance, standard(len(system.initial.mean)), steps)[1].sum()

@@ -11,7 +11,7 @@ from gpssm.errors import DataError
 from gpssm.inference.system import Step
 
 LEAD_IN = 10  # readings
-MOST_GRID_STEPS = 500_000  # between the rows, in one call
+MOST_GRID_STEPS = 500_000  # between the rows, in one call; or four a row
 
 
 def steps_of(outputs: np.ndarray, inputs: np.ndarray, gaps: Any = 1.0) -> Step:
@@ -34,10 +34,11 @@ def cut(run: Step, first: int, last: int | None = None) -> Step:
 def refined(steps: Step, longest: float) -> tuple[Step, np.ndarray]:
     """Each gap cut into equal steps of at most `longest`, and where the rows now are."""
     counts = np.maximum(np.ceil(steps.gap / longest), 1)
-    if (added := counts.sum() - len(counts)) > MOST_GRID_STEPS:
+    limit = max(MOST_GRID_STEPS, 4 * len(counts))
+    if (added := counts.sum() - len(counts)) > limit:
         raise DataError(
             f"The gaps between these times need {added:.3g} grid steps, and the limit is "
-            f"{MOST_GRID_STEPS}. Check that the times are in the units of the training data, "
+            f"{limit}. Check that the times are in the units of the training data, "
             "or start a new run after each long gap."
         )
     counts = counts.astype(int)

@@ -43,7 +43,8 @@ def _diagnose(static: tuple[Structure, str], draws: Array, steps: Step, extras: 
     return run(jax.vmap(structure.system)(draws), steps, extras)
 
 
-def diagnose(member: Member, steps: Step, block: int) -> Diagnosis:
+def diagnose(member: Member, steps: Step, block: int, times: float = 1.0) -> Diagnosis:
+    """`steps` stand for a record `times` as long."""
     model = member.model
     draws = model.draws(DRAWS, np.random.default_rng(0))
     groups = np.split(draws, 1 if member.method in MEAN_FIELD else DRAWS)
@@ -51,7 +52,7 @@ def diagnose(member: Member, steps: Step, block: int) -> Diagnosis:
     static = model.structure, "adf" if member.method == "particle" else member.method
     jobs = [(group, *part) for part in parts for group in groups]
     terms, split = joined(in_parallel(lambda job: _diagnose(static, *job), jobs))
-    bound = {name: float(values.sum() / DRAWS) for name, values in terms._asdict().items()}
+    bound = {name: float(times * sums.sum() / DRAWS) for name, sums in terms._asdict().items()}
     ticks = np.repeat([part[0].gap.sum() for part in parts], DRAWS)
     split = jax.tree.map(lambda stack: np.average(stack, axis=0, weights=ticks), split)
     return Diagnosis({**bound, "kl": -float(divergence(model))}, split)

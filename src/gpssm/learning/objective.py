@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from gpssm.compiling import Program, fused, in_parallel, on_cpu
 from gpssm.dynamics.model import Model
@@ -13,6 +14,8 @@ from gpssm.inference.packing import blocks, elapsed, joined
 from gpssm.inference.particles import draw_randomness
 from gpssm.inference.system import Step
 from gpssm.learning.information import information
+from gpssm.learning.sharding import sharded_value_and_gradient
+from gpssm.learning.windows import Batch, Windows
 from gpssm.variational.families import MEAN_FIELD, Extras, data_term, smoothed_chain
 from gpssm.variational.free_form import anchor_at, local_shape
 
@@ -25,16 +28,14 @@ def value_and_gradient(
     static: tuple[Structure, str], values: Array, offsets: Array, steps: Step, extras: Extras
 ) -> Any:
     structure, method = static
-    systems, pull_back = jax.vjp(lambda own: jax.vmap(structure.system)(own + offsets), values)
 
-    def term(systems: Any, local: Any, given: Any, steps: Step) -> Any:
+    def term(values: Array, local: Any, offsets: Array, given: Any, steps: Step) -> Any:
+        systems = jax.vmap(structure.system)(values + offsets)
         return data_term(method, systems, steps, Extras(given, local))
 
     differentiate = fused(jax.value_and_grad(term, argnums=(0, 1), has_aux=True))
-    (value, report), (by_systems, by_local) = differentiate(
-        systems, extras.local, extras.given, steps
-    )
-    return value, pull_back(by_systems)[0], by_local, report
+    (value, report), gradients = differentiate(values, extras.local, offsets, extras.given, steps)
+    return value, *gradients, report
 
 
 @Program
@@ -56,25 +57,35 @@ class Objective:
         rng: np.random.Generator,
         weight: float = 1.0,
         block: int | None = None,
+        windows: Windows | None = None,
+        mesh: Mesh | None = None,
     ) -> None:
+        """With `windows`, `steps` are those of their reference batch."""
         self.method, self.structure, self.rng, self.weight = method, model.structure, rng, weight
         self.readings = weight * steps.observed.sum()
-        self.longest_run = float(elapsed(steps).max() + 1)
+        runs = windows.runs if windows else [steps]
+        self.longest_run = float(max(elapsed(run).max() for run in runs) + 1)
         self.noisy = method == "particle"
         # A re-linearised smoother can jump between two readings of the data, which leaves cliffs.
         self.rough = method in ("slf", "ekf", "mean-field")
         self.particles = PARTICLE_COUNTS[0]
-        self._steps, self._rows = steps, block or len(steps.start)
-        self._blocks = blocks(steps, self._rows)
+        # These two bring numbers of their own for each step, so they stay on the host's threads.
+        self._mesh = None if method in ("particle", "free-form") else mesh
+        self.windows, self._rows = windows, block or len(steps.start)
+        self.use(windows.reference if windows else Batch(steps))
         self.local = np.zeros(0)
         if method == "free-form":
             self._anchors = [_anchors(self.structure, model.values, one) for one in self._blocks]
             self.local = np.zeros(local_shape(len(steps.start), self.structure.states))
 
+    def use(self, batch: Batch) -> None:
+        self._steps, self._blocks = batch.steps, blocks(batch.steps, self._rows)
+        self._warm_ups = blocks(batch.warm_ups, self._rows) if batch.warm_ups else []
+
     def information(self, model: Model) -> np.ndarray:
         about: list[Any] = [None] * len(self._blocks)
         if self.method == "particle":
-            results = self._evaluate(model.values, np.zeros((1, self.structure.size)))
+            results = self._evaluate(model.values, np.zeros((1, self.structure.size)), self._blocks)
             reports = [jax.tree.map(lambda stack: stack[0], result[3]) for result in results]
             self._follow_effective_size(joined(reports).effective_size)
             about = [jax.tree.map(lambda s: np.roll(s, 1, axis=0), r.smoothed) for r in reports]
@@ -83,27 +94,32 @@ class Objective:
         return self.weight * np.sum(parts, axis=0)
 
     def __call__(self, numbers: np.ndarray, offsets: np.ndarray) -> tuple[float, np.ndarray]:
-        results = self._evaluate(numbers, offsets)
-        values, gradients, by_local, _ = zip(*results, strict=True)
-        groups = len(results) // len(self._blocks)
-        gradient = np.sum(gradients, axis=0)
+        parts = self._blocks + self._warm_ups
+        signs = [1.0] * len(self._blocks) + [-1.0] * len(self._warm_ups)
+        if self._mesh is not None:
+            static = self.structure, self.method, self._mesh
+            value, gradient = sharded_value_and_gradient(static, numbers, offsets, signs, parts)
+            return self.weight * value, self.weight * gradient
+        values, gradients, by_local, _ = zip(*self._evaluate(numbers, offsets, parts), strict=True)
+        groups = len(values) // len(parts)
+        value, gradient = np.dot(signs * groups, values), np.dot(signs * groups, gradients)
         if self.local.size:
             gradient = np.append(gradient, np.reshape(by_local, (groups, -1)).sum(0))
-        return self.weight / groups * float(np.sum(values)), self.weight / groups * gradient
+        return self.weight / groups * float(value), self.weight / groups * gradient
 
     def extras(self, local: np.ndarray) -> Extras | None:
         """The free-form chain that these local numbers stand for."""
         return Extras(joined(self._anchors), local) if self.local.size else None
 
-    def _evaluate(self, numbers: np.ndarray, offsets: np.ndarray) -> list[Any]:
+    def _evaluate(self, numbers: np.ndarray, offsets: np.ndarray, parts: list[Step]) -> list[Any]:
         """For each group of draws, each block."""
-        values, local = np.split(numbers, [self.structure.size])
+        values, local = numbers[: self.structure.size], numbers[self.structure.size :]
         # On a CPU each core takes a draw. Mean-field's one chain needs all of them together.
         apart = on_cpu() and self.method not in MEAN_FIELD
         jobs = [
             (group, steps, self._block_extras(index, len(group), local))
-            for group in np.split(offsets, len(offsets) if apart else 1)
-            for index, steps in enumerate(self._blocks)
+            for group in (offsets[:, None] if apart else offsets[None])
+            for index, steps in enumerate(parts)
         ]
         static = self.structure, self.method
         return in_parallel(lambda job: value_and_gradient(static, values, *job), jobs)

@@ -1,10 +1,11 @@
 """The phases that one candidate goes through: for simulation, for prediction, and by a method."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from jax.sharding import Mesh
 
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.model import Model
@@ -28,6 +29,7 @@ from gpssm.learning.sharpening import MOST_STEPS, sharpened
 from gpssm.learning.starts import LENGTHSCALE, spread_points
 from gpssm.learning.task import Task
 from gpssm.learning.trainer import Schedule, Trainer
+from gpssm.learning.windows import LONG, Windows
 from gpssm.prediction.estimation import estimate_states
 from gpssm.prediction.scores import correlation_span
 from gpssm.variational.families import SCOUT
@@ -35,6 +37,7 @@ from gpssm.variational.families import SCOUT
 NOISE = ("log_process", "process_mixing", "log_sensor")
 GP = ("weights", "log_amplitude", "inducing", "log_lengthscale")
 DRAWS = 4
+NOISE_ROUNDS = 4  # at least, as the noise starts afresh whenever the dynamics have moved
 LONGEST_SIMULATION = 1024
 LONGEST_BLOCK = 4096
 FEWEST_EFFECTIVE = 80  # readings that a record counts as, however correlated its errors
@@ -48,6 +51,8 @@ def block_for(runs: Sequence[Step], earlier: int, whole: bool, longest_step: flo
     """
     runs = [refined(run, longest_step)[0] for run in runs]
     longest = max(len(run.start) for run in runs)
+    if length(runs) > LONG:
+        return LONGEST_BLOCK
     if earlier * (1 if whole else 2) >= longest:
         return earlier
     return rounded(max(min(length(runs), LONGEST_BLOCK), longest * whole))
@@ -59,25 +64,37 @@ class Phases:
     runs: Sequence[Step]
     block: int  # rows per compiled block; a longer run is trained on in pieces
     longest_step: float = np.inf  # of the grid, in ticks
+    devices: Mesh | None = None
 
     def trainer(
         self, member: Member, method: str, draws: int, rng: np.random.Generator, weight: float = 1.0
     ) -> Trainer:
         """Train the dynamics for the member's purpose."""
         model, held = self.task.pinned(member.model), self._held(member)
-        model, steps = replace(model, longest_step=self.longest_step), self.steps
+        model = replace(model, longest_step=self.longest_step)
         if member.purpose == "simulation":
             # The sensor's noise stands in for every error of the simulation.
             held = held | model.structure.mask(*NOISE, "log_initial")
             held &= ~model.structure.mask("log_sensor")
             model = model.changed(log_process=np.log(3e-3), process_mixing=0.0)
             model = model.changed(log_sensor=member.model["log_sensor"])
-            method, steps = SCOUT, self._open_loop
-        objective = Objective(method, model, steps, rng, weight, self.block)
+            method = SCOUT
+        objective = self._objective(method, model, rng, weight, member.purpose == "simulation")
         return Trainer(objective, model, held, Schedule(draws))
 
+    def _objective(
+        self, method: str, model: Model, rng: np.random.Generator, weight: float, open_loop: bool
+    ) -> Objective:
+        steps, windows = self._open_loop if open_loop else self.steps, self._windows(open_loop)
+        return Objective(method, model, steps, rng, weight, self.block, windows, self.mesh)
+
     def posterior(
-        self, member: Member, rng: np.random.Generator, rounds: int, exact: bool
+        self,
+        member: Member,
+        rng: np.random.Generator,
+        rounds: int,
+        exact: bool,
+        watch: Callable[[Member], None],
     ) -> Member:
         """Train q(v) and the noise, from a model that is already near its optimum."""
         weight, method, given = 1.0, member.method, self.task.pinned(member.model)
@@ -85,7 +102,8 @@ class Phases:
             member, weight = self._tempered(member)
         if method == "adf" and (member.linear or not exact):
             method = explorer(member)
-        member = trained(member, self.trainer(member, method, DRAWS, rng, weight).run(rounds))
+        trainer = self.trainer(member, method, DRAWS, rng, weight)
+        member = trained(member, trainer.run(rounds, lambda: watch(trained(member, trainer))))
         if not member.curve:
             return member
         if member.purpose == "simulation":
@@ -151,10 +169,26 @@ class Phases:
         return identified(model, priors, objective.information(model), self._held(member))
 
     def diagnose(self, member: Member) -> Diagnosis:
-        return diagnose(member, self.steps, self.block)
+        readings = sum(run.observed.sum() for run in self.runs)
+        return diagnose(member, self.steps, self.block, readings / self.steps.observed.sum())
+
+    @property
+    def long(self) -> bool:
+        return length(self._on_grid) > LONG
+
+    @cached_property
+    def mesh(self) -> Mesh | None:
+        """The devices, if there are blocks to share among them."""
+        return self.devices if len(self.steps.start) > self.block else None
+
+    def _windows(self, open_loop: bool) -> Windows | None:
+        return Windows(self._on_grid, self.block, open_loop) if self.long else None
 
     @cached_property
     def steps(self) -> Step:
+        """All the steps or, of a long record, a fixed sample."""
+        if windows := self._windows(False):
+            return windows.reference.steps
         parts = [piece for run in self._on_grid for piece in pieces(run, self.block)]
         return pack_blocks(parts, self.block)
 
@@ -164,6 +198,8 @@ class Phases:
 
     @cached_property
     def _open_loop(self) -> Step:
+        if windows := self._windows(True):
+            return windows.reference.steps
         whole = self.task.options.initial_state is not None
         longest = self.block if whole else min(self.block, LONGEST_SIMULATION)
         parts = [simulated(piece) for run in self._on_grid for piece in pieces(run, longest)]
@@ -185,7 +221,11 @@ class Phases:
             apart = points[:, : structure.states] - model["initial_mean"]
             reach = 0.5 * np.log((apart**2).mean(0) + np.finfo(float).tiny)
             model = model.changed(log_initial=np.maximum(model["log_initial"], reach))
-        return replace(model, visited=np.array([points.min(0), points.max(0)]))
+        visited = np.array([points.min(0), points.max(0)])
+        if self.long:  # the sample may have missed the extremes
+            inputs = np.concatenate([run.input[1:] for run in self.runs])
+            visited[:, structure.states :] = inputs.min(0), inputs.max(0)
+        return replace(model, visited=visited)
 
     def _held(self, member: Member) -> np.ndarray:
         structure = member.model.structure
@@ -213,8 +253,9 @@ class Phases:
         model = member.model.changed(log_process=error - 2.0)
         model = replace(model, values=np.where(self._held(member), given.values, model.values))
         held = self._held(member) | ~model.structure.mask(*NOISE, "log_amplitude")
-        objective = Objective(SCOUT, model, self.steps, rng, block=self.block)
-        return Trainer(objective, model, held, Schedule(0, hold_spread=True)).run(rounds).best
+        objective = Objective(SCOUT, model, self.steps, rng, block=self.block, mesh=self.mesh)
+        trainer = Trainer(objective, model, held, Schedule(0, hold_spread=True))
+        return trainer.run(max(rounds, NOISE_ROUNDS)).best
 
 
 def explorer(member: Member) -> str:

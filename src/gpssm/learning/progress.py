@@ -13,8 +13,13 @@ class Progress:
     def __init__(self, show: bool | None) -> None:
         self.show = (sys.stderr.isatty() or "ipykernel" in sys.modules) if show is None else show
 
-    def map(self, stage: str, function: Callable[..., Any], items: Sequence[Any]) -> list[Any]:
-        """`in_parallel`, with a bar that is cleared afterwards."""
+    def map(
+        self, stage: str, function: Callable[..., Any], items: Sequence[Any], in_turn: bool = False
+    ) -> list[Any]:
+        """`in_parallel`, with a bar that is cleared afterwards.
+
+        Jobs that wait for other processes must go `in_turn`, so that all take them in one order.
+        """
         with tqdm(
             desc=stage, total=len(items), unit="model", leave=False, disable=not self.show
         ) as bar:
@@ -24,4 +29,4 @@ class Progress:
                 bar.update()
                 return result
 
-            return in_parallel(counted, items)
+            return list(map(counted, items)) if in_turn else in_parallel(counted, items)

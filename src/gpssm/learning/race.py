@@ -106,13 +106,14 @@ def race(
         if entry.linear:
             model = model.changed(log_amplitude=SWITCHED_OFF, weights=0.0)
         start = f"cautious {entry.start}" if entry.cautious else entry.start
-        member = Member(model, "adf", start, entry.purpose, entry.linear)
+        member = Member(model, "adf", start, entry.purpose, entry.linear or not structure.inducing)
         draws = DRAWS if entry.cautious else 0
         return Runner(entry, member, phases.trainer(member, explorer(member), draws, own, weight))
 
     runners = [enter(*job) for job in field]
     for rounds, share in HEATS:
-        progress.map("exploring", lambda runner, n=rounds: runner.trainer.run(n), runners)
+        in_turn = phases.mesh is not None
+        progress.map("exploring", lambda one, n=rounds: one.trainer.run(n), runners, in_turn)
         groups: dict[tuple[Structure, Entry], list[Runner]] = {}
         for runner in sorted(runners, key=lambda runner: -runner.trainer.best_value):
             if runner.trainer.curve:

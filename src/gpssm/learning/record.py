@@ -1,6 +1,6 @@
 """All that a fit knows: what is saved, and what `Fit` is a view of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from gpssm.data import Columns
@@ -21,9 +21,12 @@ class Account:
     candidates: list[dict[str, Any]]  # with their scores on held-out rows, best first
     reasons: list[str]
     warnings: list[str]
-    bound: dict[str, float]
-    noise_split: dict[str, list[list[float]]]
-    noise_shares: dict[str, float]
+    bound: dict[str, float] = field(default_factory=dict)
+    noise_split: dict[str, list[list[float]]] = field(default_factory=dict)
+    noise_shares: dict[str, float] = field(default_factory=dict)
+    sampled: bool = False  # whether training saw random windows instead of all rows at once
+    interrupted: bool = False
+    unfinished: str = ""  # in a checkpoint: a digest of the data and options that it belongs to
 
 
 @dataclass(frozen=True)

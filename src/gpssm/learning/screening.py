@@ -7,7 +7,7 @@ from gpssm.dynamics.units import acting_inputs
 from gpssm.errors import DataError
 
 FEWEST_READINGS = 3
-MOST_ROWS = 200_000
+MOST_ROWS = 10_000_000
 
 
 def check_trainable(data: Data) -> None:

@@ -106,7 +106,7 @@ class Task:
 
     def _restrict_gp(self, structure: Structure, blocks: dict[str, np.ndarray]) -> None:
         options, names = self.options, state_names(self.options, self.columns, structure.states)
-        acts_on = () if structure.physics and not structure.inducing else options.acts_on
+        acts_on = options.acts_on if structure.inducing else ()
         if acts_on is not None:
             idle = ~np.isin(names, acts_on)
             blocks["log_amplitude"][idle], blocks["weights"][idle] = SWITCHED_OFF, 0.0

@@ -6,6 +6,7 @@ keeps every step safe and convergence can be seen. A noisy objective takes plain
 steps on fresh draws instead, and so does a rough one once the line search has done what it can.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,10 +23,12 @@ PATIENCE = 3  # rounds
 FORGETTING = 0.4  # the weight of the newest draw in the running curvature
 SETTLED_GAIN = 1.5  # nats within a round, most of which a new covariance takes back
 BLOCKED_DAMPING = 30.0  # above this, steps were being cut short by cliffs
-NOISY_PATIENCE, ROUGH_TOLERANCE = 2, 5
+ROUGH_TOLERANCE = 5.0  # times the usual, since a line search crawls along cliffs
+NOISY_PATIENCE = 2
 NOISY_DRAWS = 2  # they are fresh at every step
 NOISY_RATE = 0.5
 NOISY_HALVINGS = 2
+CONVERGED = "it had converged"
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Trainer:
         self._prior = Prior.of(structure)
         self._local = objective.local.ravel()
         self._seed = objective.rng.integers(2**32)
+        self._fixed_draws: tuple[np.ndarray, np.ndarray] = np.zeros(0), np.zeros(0)  # by spread
         self._damping, self._rate, self._since = 1.0, NOISY_RATE, 0
         self._stochastic = objective.noisy
         self._settling: list[np.ndarray] = []
@@ -64,7 +68,7 @@ class Trainer:
         random = int(self._free[: self.model.structure.uncertain].sum())
         return int(self._free.sum()) + random * (random + 1) // 2 + len(self._local)
 
-    def run(self, rounds: int) -> "Trainer":
+    def run(self, rounds: int, after_round: Callable[[], None] = lambda: None) -> "Trainer":
         """Train until converged, for at most this many more rounds."""
         for _ in range(rounds):
             if not self.stopped:
@@ -73,9 +77,12 @@ class Trainer:
                         self._round()
                 except np.linalg.LinAlgError:
                     self.stopped = "the curvature was lost to rounding"
+                after_round()
         return self
 
     def _round(self) -> None:
+        if windows := self.objective.windows:
+            self.objective.use(windows.batch(self.objective.rng))
         point = self._prepare()
         if point is None or not point.finite:
             self.stopped = "the objective was no longer finite"
@@ -87,10 +94,18 @@ class Trainer:
             tolerance = 0.01 * self.schedule.tolerance
             point, length = quasi_newton(self._loss, point, solve, EVALUATIONS, tolerance)
             self._damping = np.clip(self._damping * (0.3 if length == 1 else 2 / length), 1e-2, 1e8)
+        settled = length == 1 and first_loss - point.loss < SETTLED_GAIN
+        if windows:
+            # Going only part of the way to each batch's optimum averages over the batches.
+            move = (point.numbers - self.model.values) * self._rate / NOISY_RATE
+            self.objective.use(windows.reference)
+            point = Point(self.model.values + move, *self._loss(self.model.values + move))
+            if not point.finite:
+                return
         values, self._local = np.split(point.numbers, [self.model.structure.size])
         self._adapt_curvature(values)
         self.model = replace(self.model, values=values)
-        self._record(self._value(point), length == 1 and first_loss - point.loss < SETTLED_GAIN)
+        self._record(self._value(point), settled)
 
     def _prepare(self) -> Point | None:
         """Measure the curvature and set the spread.
@@ -123,9 +138,12 @@ class Trainer:
     def _offsets(self) -> np.ndarray:
         if not self.schedule.draws:
             return np.zeros((1, self.model.structure.size))
-        seed = self.objective.rng if self._stochastic else self._seed
-        draws = NOISY_DRAWS if self._stochastic else self.schedule.draws
-        return self.model.offsets(draws, np.random.default_rng(seed))
+        if self._stochastic:
+            return self.model.offsets(NOISY_DRAWS, self.objective.rng)
+        if self._fixed_draws[0] is not self.model.spread:
+            rng = np.random.default_rng(self._seed)
+            self._fixed_draws = self.model.spread, self.model.offsets(self.schedule.draws, rng)
+        return self._fixed_draws[1]
 
     def _loss(self, numbers: np.ndarray) -> tuple[float, np.ndarray]:
         if not np.isfinite(numbers).all():
@@ -134,7 +152,9 @@ class Trainer:
         penalty, slope = self._penalty(numbers)
         modes = Modes.of(self.model.structure, numbers)
         growth, pull = modes.penalty(self.objective.longest_run)
-        return penalty + growth - value, np.pad(slope + pull, (0, len(self._local))) - gradient
+        gradient = -gradient
+        gradient[: len(slope)] += slope + pull
+        return penalty + growth - value, gradient
 
     def _penalty(self, numbers: np.ndarray) -> tuple[float, np.ndarray]:
         counted = self._free.copy()
@@ -227,16 +247,17 @@ class Trainer:
             self.best, self.best_value = self.model, value
             self.best_local = self._local.reshape(self.best_local.shape)
         curve = self.curve[self._since :]
-        patience = 1 if settled else NOISY_PATIENCE if self._stochastic else PATIENCE
+        noisy = self._stochastic or self.objective.windows
+        patience = 1 if settled else NOISY_PATIENCE if noisy else PATIENCE
         if len(curve) <= patience:
             return
         tolerance = self.schedule.tolerance * (ROUGH_TOLERANCE if self.objective.rough else 1)
         if max(curve[-patience:]) - max(curve[:-patience]) >= tolerance:
             return
         self._since = len(self.curve)
-        if self._stochastic and self._rate > NOISY_RATE / 2**NOISY_HALVINGS:
+        if noisy and self._rate > NOISY_RATE / 2**NOISY_HALVINGS:
             self._rate /= 2
         elif self.objective.rough and not self._stochastic and self._damping > BLOCKED_DAMPING:
             self._stochastic, self._damping, self.model = True, 1.0, self.best
         else:
-            self.stopped = "it had converged"
+            self.stopped = CONVERGED

@@ -4,17 +4,21 @@ import threading
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import numpy as np
+from jax.sharding import Mesh
 from threadpoolctl import threadpool_limits
 
 from gpssm.data import Data
-from gpssm.dynamics.units import acting_inputs
+from gpssm.dynamics.units import Units, acting_inputs
 from gpssm.dynamics.wild import without_wild_readings
 from gpssm.errors import DataError, GPSSMWarning
 from gpssm.learning.clock import even_interval, without_pauses
+from gpssm.learning.diagnosis import Diagnosis
+from gpssm.learning.finishing import Finish, Outcome, Stages
 from gpssm.learning.grid import FIRST_STEP
 from gpssm.learning.options import Options
 from gpssm.learning.phases import Phases, block_for
@@ -25,11 +29,14 @@ from gpssm.learning.screening import (
     constant_columns,
     in_fixed_order,
 )
-from gpssm.learning.selection import Outcome, Search
+from gpssm.learning.selection import Search
 from gpssm.learning.setting import settled
+from gpssm.learning.sharding import mesh_of
 from gpssm.learning.task import RESOLUTION, Task, on_grid
+from gpssm.learning.windows import LONG
 
 FURTHEST_REFIT = 30.0  # standard deviations of the first fit's data
+INTERRUPTED = "Training was interrupted. This is the best model so far, alone and unconverged."
 
 _one_fit_at_a_time = threading.RLock()  # the limit on BLAS threads is global
 
@@ -43,20 +50,27 @@ def as_data(data: Any, name: str = "data") -> Data:
     return data
 
 
-def train(data: Data, options: Options, progress: bool | None) -> Record:
-    return _record(data, options, None, progress, Search.learn)
+@dataclass(frozen=True)
+class Conduct:
+    """How training is run. None of it is saved with the model."""
+
+    progress: bool | None = None
+    devices: Any = None
+    keep: Callable[[Record], None] | None = None  # is given unfinished work after each round
 
 
-def retrain(old: Record, data: Data, hold: tuple[str, ...], progress: bool | None) -> Record:
-    def resume(search: Search) -> Outcome:
-        members, baseline = search.resume(old.members, old.baseline)
-        return Outcome(members, baseline, old.account.candidates, old.account.reasons)
+def train(data: Data, options: Options, conduct: Conduct, unfinished: Record | None) -> Record:
+    if unfinished is None:
+        return _record(data, options, None, conduct, Finish.fully)
+    return _record(data, unfinished.options, unfinished, conduct, Finish.fully)
 
+
+def retrain(old: Record, data: Data, hold: tuple[str, ...], conduct: Conduct) -> Record:
     if not hold and _outgrown(old, data):
-        fresh = train(data, replace(old.options, continuous=old.units.continuous), progress)
+        fresh = train(data, replace(old.options, continuous=old.units.continuous), conduct, None)
         return replace(fresh, options=old.options, interval=fresh.interval or old.interval)
     options = replace(old.options, hold=(*old.options.hold, *hold))
-    record = _record(data, options, old, progress, resume)
+    record = _record(data, options, old, conduct, Finish.again)
     return replace(record, options=old.options, columns=old.columns, interval=old.interval)
 
 
@@ -74,8 +88,8 @@ def _record(
     data: Data,
     options: Options,
     old: Record | None,
-    progress: bool | None,
-    learn: Callable[[Search], Outcome],
+    conduct: Conduct,
+    finishing: Callable[[Finish, Outcome], Outcome],
 ) -> Record:
     began = time.perf_counter()
     check_trainable(data)
@@ -83,45 +97,57 @@ def _record(
     _warn(constant_columns(data), notes)
     data = in_fixed_order(data)
     options, units = (options, old.units) if old else settled(data, options)
-    task = Task(options, units, data.columns)
+    interval = units.tick or even_interval(data)
+    so_far: list[Outcome] = []
 
+    def record_of(outcome: Outcome) -> Record:
+        assert outcome.baseline is not None
+        seconds, reasons = time.perf_counter() - began, outcome.reasons
+        account = Account(len(data), len(data.runs), seconds, outcome.candidates, reasons, notes)
+        members = [replace(member, extras=None) for member in outcome.members]
+        facts = data.columns, options, interval, stages.whole.block, account
+        return Record(members, outcome.baseline, units, *facts, {})
+
+    def note(outcome: Outcome) -> None:
+        so_far[:] = [outcome]
+        if conduct.keep and chosen and outcome.baseline:
+            conduct.keep(record_of(outcome))
+
+    whole = _phases(Task(options, units, data.columns), data, old, mesh_of(conduct.devices))
+    stages = Stages(whole, Progress(conduct.progress), np.random.default_rng(options.seed), note)
+    chosen = old and Outcome(old.members, old.baseline, old.account.candidates, old.account.reasons)
+    finish, interrupted = Finish(stages), False
     # Each core already has a model of its own, and BLAS threads would only fight over them.
     with _one_fit_at_a_time, threadpool_limits(1, "blas"):
-        search = Search(_phases(task, data, old), Progress(progress))
-        outcome = learn(search)
-        lead = outcome.members[0]
-        diagnosis = search.whole.diagnose(lead)
-        parameters, doubts = search.whole.identified(lead)
-    _warn([*search.warnings, *doubts], notes)
+        try:
+            chosen = chosen or Search(stages).choose()
+            outcome = finishing(finish, chosen)
+        except KeyboardInterrupt:
+            if not so_far or jax.process_count() > 1:
+                raise
+            chosen, interrupted = None, True  # what is kept on disk stays as it is
+            outcome = finish.briefly(replace(so_far[0], members=so_far[0].members[:1]), 1, 1)
+        diagnosis = stages.whole.diagnose(outcome.members[0])
+        parameters, doubts = stages.whole.identified(outcome.members[0])
+    _warn([*finish.warnings, *doubts, *[INTERRUPTED] * interrupted], notes)
 
-    scale = units.states(lead.model.structure.states)
+    record = record_of(outcome)
+    account = replace(record.account, interrupted=interrupted, sampled=stages.whole.long)
+    account = _with_diagnosis(account, diagnosis, units, data)
+    return replace(record, account=account, parameters=parameters)
+
+
+def _with_diagnosis(account: Account, diagnosis: Diagnosis, units: Units, data: Data) -> Account:
+    scale = units.states(len(diagnosis.split.posterior))
     change_of_units = float(np.log(units.outputs.slope(data.y))[~np.isnan(data.y)].sum())
-    account = Account(
-        rows=len(data),
-        runs=len(data.runs),
-        seconds=time.perf_counter() - began,
-        candidates=outcome.candidates,
-        reasons=outcome.reasons,
-        warnings=notes,
+    return replace(
+        account,
         bound={**diagnosis.bound, "readings": diagnosis.bound["readings"] - change_of_units},
         noise_split={
             name: (units.pace * scale.restored_cov(part)).tolist()
             for name, part in diagnosis.split._asdict().items()
         },
         noise_shares=diagnosis.shares,
-    )
-    members = [replace(member, extras=None) for member in outcome.members]
-    interval, block = units.tick or even_interval(data), search.whole.block
-    return Record(
-        members,
-        outcome.baseline,
-        units,
-        data.columns,
-        options,
-        interval,
-        block,
-        account,
-        parameters,
     )
 
 
@@ -131,7 +157,7 @@ def _warn(new: list[str], notes: list[str]) -> None:
         warnings.warn(note, GPSSMWarning, stacklevel=5)
 
 
-def _phases(task: Task, data: Data, old: Record | None) -> Phases:
+def _phases(task: Task, data: Data, old: Record | None, mesh: Mesh | None) -> Phases:
     runs = [task.units.steps(run) for run in data.runs]
     runs = [
         run._replace(reading=on_grid(run.reading), input=on_grid(run.input), gap=on_grid(run.gap))
@@ -141,4 +167,10 @@ def _phases(task: Task, data: Data, old: Record | None) -> Phases:
     runs = runs if whole else without_pauses(runs)
     step = FIRST_STEP if task.units.continuous else np.inf
     step, block = (old.members[0].model.longest_step, old.block) if old else (step, 0)
-    return Phases(task, runs, block_for(runs, block, whole, step), step)
+    phases = Phases(task, runs, block_for(runs, block, whole, step), step, mesh)
+    if phases.long and task.options.method == "free-form":
+        raise DataError(
+            f"free-form has parameters for every step, and takes at most {LONG} steps. "
+            "Use slf, or fewer rows."
+        )
+    return phases

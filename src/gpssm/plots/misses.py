@@ -53,7 +53,7 @@ def measure_misses(record: Record, data: Data, history: Data | None = None) -> M
     history = _recent(history, scored, MOST_ROWS if scored is later else EXCERPT_HISTORY)
     read = ~np.isnan(scored.y).all(1)
 
-    pasts, runs = predictor._joined(history, scored)
+    pasts, runs = predictor.joined(history, scored)
     steps, known = [record.units.steps(run) for run in runs], [len(past) for past in pasts]
     forecaster = Forecaster(record.members, steps, PATHS, seed=0)
     if (one_step := at_horizon(forecaster, steps, known, 1, len(scored))) is None:

@@ -60,7 +60,7 @@ class Predictor:
     def forecast(self, history: Data, future: Data, paths: int, seed: int) -> Forecast:
         history, future = self.screened(history), self.checked(future)
         check_size(paths, len(future), len(self.columns.outputs))
-        pasts, runs = self._joined(history, future)
+        pasts, runs = self.joined(history, future)
         self._warn_of_extrapolation(runs, [len(past) for past in pasts])
         histories = [self.units.steps(run) for run in pasts]
         forecaster = Forecaster(self.members, histories, paths, seed, only_ends=True)
@@ -104,7 +104,7 @@ class Predictor:
             steps = [self.units.steps(run) for run in runs]
             known = [lead_in(run) for run in steps]
         else:
-            pasts, runs = self._joined(self.screened(history), data)
+            pasts, runs = self.joined(self.screened(history), data)
             steps, known = [self.units.steps(run) for run in runs], [len(past) for past in pasts]
         if not any(run.observed[first:].any() for run, first in zip(steps, known, strict=True)):
             raise DataError("There are no readings to score. Give data with the outputs filled in.")
@@ -144,7 +144,7 @@ class Predictor:
         data = _rows_of(states.data, picks)
         return replace(states, mean=states.mean[rows], cov=states.cov[rows], data=data)
 
-    def _joined(self, history: Data, future: Data) -> tuple[list[Run], list[Run]]:
+    def joined(self, history: Data, future: Data) -> tuple[list[Run], list[Run]]:
         particles = any(member.method == "particle" for member in self.members)
         longest = LONGEST_PARTICLE_HISTORY if particles else LONGEST_HISTORY
         pasts = []

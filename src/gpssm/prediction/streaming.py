@@ -102,7 +102,7 @@ def at_rows(
 
     What is not wanted is dropped stretch by stretch, so it takes no memory.
     """
-    kept = []
+    kept: list[Any] = []
     for first, stacks in stretches:
         low, high = np.searchsorted(rows, [first, first + jax.tree.leaves(stacks)[0].shape[1]])
         if high > low or not kept:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import bdtr, bdtrc
 
 from gpssm.learning.record import Record
+from gpssm.learning.trainer import CONVERGED
 from gpssm.plots.misses import Misses
 from gpssm.report.assessment import Assessment
 
@@ -19,7 +20,7 @@ WILDEST_ERROR = 5.0  # standard deviations
 RANGE_SLACK = 0.1  # of the training readings' range
 MOSTLY = 0.5
 MOST_DETAILS = 8  # under one headline
-CONVERGED = "it had converged"
+CONVERGED = CONVERGED
 
 
 class Doubt(NamedTuple):

@@ -9,7 +9,7 @@ from gpssm.compiling import each
 from gpssm.gaussian.algebra import Array
 from gpssm.gaussian.chain import Chain
 from gpssm.inference import linearisers
-from gpssm.inference.filtering import run_filter, simulation_likelihood
+from gpssm.inference.filtering import log_likelihood
 from gpssm.inference.particles import particle_bound
 from gpssm.inference.smoothing import run_smoother
 from gpssm.inference.system import Step, System
@@ -88,11 +88,9 @@ def over_draws(function: Any, systems: System, *others: Any) -> Any:
 def data_term(method: str, systems: System, steps: Step, extras: Extras) -> tuple[Array, Any]:
     """The objective without its KL term, averaged over draws, and the particles' report."""
     report = None
-    if method == SCOUT:
-        values = over_draws(lambda one: simulation_likelihood(one, FILTERS[SCOUT], steps), systems)
-    elif method in FILTERS:
+    if method in FILTERS:
         values = over_draws(
-            lambda system: run_filter(system, FILTERS[method], steps).log_likelihood.sum(), systems
+            lambda system: log_likelihood(system, FILTERS[method], steps, method == SCOUT), systems
         )
     elif method == "particle":
         values, report = over_draws(
