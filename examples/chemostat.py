@@ -22,7 +22,7 @@ print(fit.summary())
 
 # From every held-out day, forecast the next few readings, which are about a day apart.
 origins = np.arange(len(train), len(data) - 2)
-forecasts = [fit.forecast(data[:row], data[row : row + 3]) for row in origins]
+forecasts = [fit.forecast(data[row - 10 : row], data[row : row + 3]) for row in origins]
 bands = np.array([[one.mean, *one.interval(0.95)] for one in forecasts])
 last = pd.DataFrame(data.y).ffill().to_numpy()[origins - 1]
 for ahead in range(3):

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+import gpssm
+
 
 @pytest.fixture(scope="session")
 def shared_data() -> Path:
@@ -12,3 +14,11 @@ def shared_data() -> Path:
     if not folder.is_dir():
         pytest.skip(f"the public records are not at {folder}; set GPSSM_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compile_cache(tmp_path_factory) -> None:
+    """Compiling is most of the suite's time, so its workers share what they compile."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    gpssm.enable_compile_cache(os.environ.get("GPSSM_CACHE") or shared / "programs")

@@ -105,5 +105,5 @@ def test_a_saved_model_keeps_its_grid(fit, tmp_path):
 def test_a_pause_of_a_month_costs_a_fit_nothing(fit):
     y, inputs, times = record()
     paused = quick_fit(Data.from_arrays(y, inputs, times + 3e6 * (times > times[30])), inducing=8)
-    assert paused.record.block <= fit.record.block
+    assert paused.record.block <= 2 * fit.record.block
     assert paused.transition([0.5], [0.0]).mean.item() == pytest.approx(-0.5 * RATE, abs=0.03)

@@ -114,8 +114,7 @@ def write_archive(record: Record, path: str | os.PathLike[str]) -> None:
         for index, member in enumerate(members):
             model = member.model
             arrays = model.structure.unpack(model.values)
-            arrays |= {"spread": model.spread, "visited": model.visited}
-            arrays["longest_step"] = np.array(model.longest_step)
+            arrays |= _plain(model, "structure", "values")
             for name, array in arrays.items():
                 with archive.open(f"{index}/{name}.npy", "w") as entry:
                     np.save(entry, array)
@@ -175,9 +174,8 @@ def _record(archive: zipfile.ZipFile, kernel: Any, known: Known | None) -> Recor
             .changed(**{name: array(name) for name in structure.shapes})
             .values
         )
-        model = Model(
-            structure, values, array("spread"), array("visited"), float(array("longest_step"))
-        )
+        numbers = float(array("longest_step")), float(array("unexplained"))
+        model = Model(structure, values, array("spread"), array("visited"), *numbers)
         return Member(model, **entry)
 
     *members, baseline = (member(*numbered) for numbered in enumerate(document["members"]))

@@ -17,6 +17,7 @@ from gpssm.gaussian.regression import Regression
 from gpssm.inference.system import Step, System, Transition
 
 MARGIN = 1.0  # widths of the training range, on each side of it
+CEILING_PULL = 0.7  # the share of its excess that a positive state loses in a tick
 
 
 class Leash(NamedTuple):
@@ -43,6 +44,24 @@ def leashes(model: Model, draws: np.ndarray) -> Leash:
     low, high = model.visited[:, : model.structure.states]
     reach = np.full((len(draws), 1), MARGIN) * (high - low)
     return Leash(low - reach, high + reach, corrections)
+
+
+def with_ceilings(leash: Leash, model: Model, highest: np.ndarray) -> Leash:
+    """Positive states level off at twice the highest level of training, or of `highest`.
+
+    They are held as logarithms, where a path that strays a little would swamp the mean of the
+    levels. Known physics says for itself how far they go.
+    """
+    structure = model.structure
+    if not structure.linked or structure.physics:
+        return leash
+    sizes = (model["link"][0][:, None] * model["sensor"][:, :-1]).max(0)
+    positive = sizes > 0
+    top = np.maximum(model.visited[1, : structure.states], highest)
+    ceiling = top + np.log(1 + MARGIN) / np.where(positive, sizes, 1.0)
+    pull = -CEILING_PULL * np.eye(structure.states)
+    high = np.where(positive, ceiling, leash.high)
+    return Leash(leash.low, high, np.where(positive, pull, leash.correction))
 
 
 @jax.tree_util.register_dataclass

@@ -16,6 +16,7 @@ class Model:
     spread: np.ndarray
     visited: np.ndarray  # the lowest and the highest training value of each state and input
     longest_step: float = np.inf  # of the grid between rows, in ticks
+    unexplained: float = 0.0  # of the GP's prior variance, at most, over nearly all training states
 
     @classmethod
     def blank(cls, structure: Structure) -> "Model":

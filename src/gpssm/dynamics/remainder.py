@@ -34,7 +34,7 @@ def draw_remainders(structure: Structure, count: int, rng: np.random.Generator) 
 
 
 def completed(structure: Structure, gp: SparseGP, drawn: Remainder) -> SparseGP:
-    """The GP as one function, with no variance left."""
+    """The GP as one function."""
     weights = jnp.sqrt(gp.signal_variance)[:, None] * drawn.weights
     if has_spectrum(gp.kernel):
         drawn = drawn._replace(weights=weights * np.sqrt(2 / FEATURES))
@@ -44,9 +44,4 @@ def completed(structure: Structure, gp: SparseGP, drawn: Remainder) -> SparseGP:
             sites=sites, weights=weights @ whitener(structure.gram(sites, sites))
         )
     at_inducing = jax.vmap(lambda point: drawn.at(gp.kernel, point), 1, 1)(gp.inducing)
-    return replace(
-        gp,
-        coefficients=gp.coefficients - at_inducing @ gp.inverse_gram,
-        signal_variance=0.0 * gp.signal_variance,
-        remainder=drawn,
-    )
+    return replace(gp, remainder=drawn._replace(interpolation=at_inducing @ gp.inverse_gram))

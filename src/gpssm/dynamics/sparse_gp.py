@@ -28,6 +28,9 @@ class Remainder(NamedTuple):
     sites: Array  # (features, variables): frequencies, or points
     phases: Array
     weights: Array  # (states, features)
+    interpolation: Array = None  # coefficients that match it at the inducing points
+    # This much of the prior variance, left unexplained, was noise in training and stays so.
+    noise_share: Array = None
 
     def at(self, kernel: KernelFunction, scaled: Array) -> Array:
         if has_spectrum(kernel):
@@ -65,11 +68,17 @@ class SparseGP:
         point = jnp.concatenate([state, input])
         scaled = point * self.inverse_lengthscales
         similarity = jax.vmap(self.kernel, (1, None))(self.inducing, scaled)
-        explained = (similarity * matvec(self.inverse_gram, similarity)).sum()
+        prior = self.kernel(scaled, scaled)
+        share = prior - (similarity * matvec(self.inverse_gram, similarity)).sum()
         mean = self.mean_function(state, input) + matvec(self.coefficients, similarity)
-        if self.remainder is not None:
-            return mean + self.remainder.at(self.kernel, scaled), jnp.zeros_like(mean)
-        return mean, self._unexplained(self.kernel(scaled, scaled) - explained)
+        if (drawn := self.remainder) is None:
+            return mean, self._unexplained(share)
+        rest = drawn.at(self.kernel, scaled) - matvec(drawn.interpolation, similarity)
+        if drawn.noise_share is None:
+            return mean + rest, jnp.zeros_like(mean)
+        noise = jnp.minimum(share, drawn.noise_share)
+        kept = jnp.sqrt((share - noise) / jnp.maximum(share, drawn.noise_share + 1e-12))
+        return mean + kept * rest, self._unexplained(noise)
 
     def regress(self, state: Gaussian, input: Array) -> Regression:
         if not has_closed_forms(self.kernel) or self.known or self.remainder:

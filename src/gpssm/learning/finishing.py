@@ -77,7 +77,8 @@ class Finish:
     def fully(self, chosen: Outcome) -> Outcome:
         # Models in a mix make up for each other, so more rounds would not repay their time.
         thorough = len(chosen.members) == 1 or chosen.members[0].method != "adf"
-        outcome = self.briefly(chosen, MOST_ROUNDS if thorough else MIXED_ROUNDS, JUDGING_ROUNDS)
+        linear_rounds = REFIT_ROUNDS if self.stages.whole.long else JUDGING_ROUNDS
+        outcome = self.briefly(chosen, MOST_ROUNDS if thorough else MIXED_ROUNDS, linear_rounds)
         whole, members, reasons = self.stages.whole, outcome.members, outcome.reasons
         if whole.task.units.continuous or any("objective" in row for row in chosen.candidates):
             members = [whole.sharpened(member, self.stages.rng) for member in members]
@@ -115,7 +116,7 @@ class Finish:
                 )
                 break
             stages.whole = stages.whole.finer()
-            members = self._refit(replace(chosen, members=members), rounds)
+            members = self._refit(replace(chosen, members=members), min(rounds, JUDGING_ROUNDS))
         return members
 
     def _refit(self, chosen: Outcome, rounds: int) -> list[Member]:

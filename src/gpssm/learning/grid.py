@@ -17,7 +17,8 @@ from gpssm.inference.system import Step, Transition
 FIRST_STEP = 1.3  # ticks, so that a clock's jitter adds no steps
 MOST_HALVINGS = 4
 MOVE_TOLERANCE = 0.005  # of a typical step's move
-NOISE_TOLERANCE = 0.2  # of its variance
+HIDDEN_BY_NOISE = 0.05  # of the standard deviation of its noise
+NOISE_TOLERANCE = 0.2  # of that noise's variance
 
 
 @Program
@@ -30,7 +31,8 @@ def _comparison(structure: Structure, values: Array, states: Array, steps: Step)
         variances = (sandwich(second.slope, second.cov) + second.cov).trace(), noise.trace()
         return (
             (second.at(middle) - whole) ** 2,
-            (whole - state) ** 2 + (noise * np.eye(len(noise))).sum(0),
+            MOVE_TOLERANCE**2 * (whole - state) ** 2
+            + HIDDEN_BY_NOISE**2 * (noise * np.eye(len(noise))).sum(0),
             *variances,
         )
 
@@ -46,6 +48,6 @@ def grid_error(model: Model, parts: Sequence[tuple[np.ndarray, Step]]) -> float:
     Each part holds some steps, and the state that each of them starts from.
     """
     results = [_comparison(model.structure, model.values, *part) for part in parts]
-    errors, moves, finer, noise = jax.tree.map(lambda *stacks: np.concatenate(stacks), *results)
-    move = np.sqrt(errors.sum(0) / moves.sum(0)).max() / MOVE_TOLERANCE
+    errors, allowed, finer, noise = jax.tree.map(lambda *stacks: np.concatenate(stacks), *results)
+    move = np.sqrt(errors.sum(0) / allowed.sum(0)).max()
     return float(max(move, np.abs(finer - noise).sum() / noise.sum() / NOISE_TOLERANCE))

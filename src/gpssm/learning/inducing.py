@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -10,10 +11,9 @@ from gpssm.compiling import Program
 from gpssm.dynamics.model import Model
 from gpssm.dynamics.structure import Structure
 from gpssm.gaussian.algebra import Array, square_factor, whitener
-from gpssm.inference.packing import rounded
 from gpssm.learning.subspace import ridge
 
-MOST_POINTS = 2048
+SAMPLED_POINTS = 2048  # however many there are, so that one program serves
 
 
 @Program
@@ -21,9 +21,19 @@ def _features(structure: Structure, values: Array, points: Array) -> Any:
     blocks = structure.unpack(values)
     shrink = jnp.exp(-blocks["log_lengthscale"])
     inducing = blocks["inducing"] * shrink
-    return (
-        structure.gram(points * shrink, inducing) @ whitener(structure.gram(inducing, inducing)).T
-    )
+    whiten, points = whitener(structure.gram(inducing, inducing)), points * shrink
+    features = structure.gram(points, inducing) @ whiten.T
+    return features, jax.vmap(structure.kernel)(points, points) - (features**2).sum(1)
+
+
+def _thinned(points: np.ndarray) -> np.ndarray:
+    return points[np.linspace(0, len(points) - 1, SAMPLED_POINTS, dtype=int)]
+
+
+def unexplained_share(model: Model, points: np.ndarray) -> float:
+    """Of the prior variance, that the inducing points leave at the worst of nearly all `points`."""
+    shares = _features(model.structure, model.values, _thinned(points))[1]
+    return max(float(np.quantile(shares, 0.99)), 0.0)
 
 
 def covering(model: Model, points: np.ndarray, count: int) -> Model:
@@ -32,9 +42,7 @@ def covering(model: Model, points: np.ndarray, count: int) -> Model:
     Points are added where the data are furthest from any; at an unchanged count, the most
     crowded ones make room. So a model whose points cover the data keeps them.
     """
-    points = points[
-        np.linspace(0, len(points) - 1, rounded(min(len(points), MOST_POINTS)), dtype=int)
-    ]
+    points = _thinned(points)
     shrink = np.exp(-model["log_lengthscale"])
 
     def distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -59,7 +67,7 @@ def covering(model: Model, points: np.ndarray, count: int) -> Model:
     # The mean function keeps its uncertainty, which matters where it is held.
     kept = slice(moved["weights"].size, None)
     moved.spread[kept, kept] = square_factor(model.spread[model["weights"].size :])
-    targets = _features(model.structure, model.values, points) @ model["weights"].T
+    targets = _features(model.structure, model.values, points)[0] @ model["weights"].T
     return moved.changed(
-        weights=ridge(_features(moved.structure, moved.values, points), targets, 1e-8)
+        weights=ridge(_features(moved.structure, moved.values, points)[0], targets, 1e-8)
     )

@@ -23,7 +23,7 @@ from gpssm.inference.system import Step
 from gpssm.learning.diagnosis import Diagnosis, diagnose
 from gpssm.learning.grid import grid_error
 from gpssm.learning.identification import identified
-from gpssm.learning.inducing import covering
+from gpssm.learning.inducing import covering, unexplained_share
 from gpssm.learning.objective import Objective
 from gpssm.learning.sharpening import MOST_STEPS, sharpened
 from gpssm.learning.starts import LENGTHSCALE, spread_points
@@ -100,7 +100,10 @@ class Phases:
         weight, method, given = 1.0, member.method, self.task.pinned(member.model)
         if member.purpose == "simulation":
             member, weight = self._tempered(member)
-        if method == "adf" and (member.linear or not exact):
+        # Over the short steps of continuous time the two filters hardly differ.
+        structure = member.model.structure
+        exact &= not member.linear and (bool(structure.physics) or not structure.continuous)
+        if method == "adf" and not exact:
             method = explorer(member)
         trainer = self.trainer(member, method, DRAWS, rng, weight)
         member = trained(member, trainer.run(rounds, lambda: watch(trained(member, trainer))))
@@ -225,6 +228,8 @@ class Phases:
         if self.long:  # the sample may have missed the extremes
             inputs = np.concatenate([run.input[1:] for run in self.runs])
             visited[:, structure.states :] = inputs.min(0), inputs.max(0)
+        if structure.continuous and model["weights"].any():
+            model = replace(model, unexplained=unexplained_share(model, points))
         return replace(model, visited=visited)
 
     def _held(self, member: Member) -> np.ndarray:

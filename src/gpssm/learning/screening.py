@@ -1,5 +1,7 @@
 """What `fit` checks in its data before it trains."""
 
+from itertools import compress
+
 import numpy as np
 
 from gpssm.data import Data, Run
@@ -41,6 +43,32 @@ def constant_columns(data: Data) -> list[str]:
         for name, column in zip(names, table.T, strict=True)
         if np.nanmin(column) == np.nanmax(column)
     ]
+
+
+def without_empty_runs(data: Data, positive: np.ndarray) -> tuple[Data, list[str]]:
+    """Less any run that reads zero throughout, while another with its inputs does not.
+
+    A positive state is never exactly zero, so a well with nothing in it would pass for slow growth.
+    """
+    if not positive.all():
+        return data, []
+    high = np.nanquantile(np.abs(data.y), 0.9, axis=0)
+
+    def reads_zero(run: Run) -> bool:
+        readings = np.ma.masked_invalid(run.outputs)
+        spread = readings.std(0)
+        return len(run) > 2 and bool(((readings.mean(0) <= spread) & (spread < 0.05 * high)).all())
+
+    zero = [reads_zero(run) for run in data.runs]
+    tried = {run.inputs[0].tobytes() for run, own in zip(data.runs, zero, strict=True) if not own}
+    empty = [
+        own and run.inputs[0].tobytes() in tried for run, own in zip(data.runs, zero, strict=True)
+    ]
+    if not any(empty):
+        return data, []
+    labels = ", ".join(str(run.label) for run in compress(data.runs, empty))
+    note = f"These runs read zero throughout, and are left out of training as empty: {labels}."
+    return Data.from_runs(list(compress(data.runs, np.logical_not(empty))), data.columns), [note]
 
 
 def in_fixed_order(data: Data) -> Data:

@@ -152,7 +152,9 @@ class Search:
         return [member, *companions(lead, ranking, independent)]
 
     def _lacks_points(self, member: Member) -> bool:
-        return not member.linear and self.part.diagnose(member).shares["gp_variance"] > COVER_LIMIT
+        if member.linear or self.task.units.continuous:  # which starts with twice as many
+            return False
+        return self.part.diagnose(member).shares["gp_variance"] > COVER_LIMIT
 
     def _best_method(self, lead: Judged) -> Member:
         """Moment matching biases f where it bends, by more than a short holdout can show.
@@ -173,6 +175,9 @@ class Search:
         )
         # The optimal chain is the less biased, and with one state it costs little more.
         smoother = "optimal" if member.model.structure.states == 1 else "slf"
+        if self.task.units.continuous and not limited:
+            self.reasons.append("The method is adf, as its short steps are nearly linear.")
+            return member
         for method in [smoother, "particle"] if limited else [smoother]:
             start = self.part.handed_over(lead.member, method)
             for entry in ranked(self._judge([start], MIXED_ROUNDS, method)):

@@ -28,6 +28,7 @@ from gpssm.learning.screening import (
     check_trainable,
     constant_columns,
     in_fixed_order,
+    without_empty_runs,
 )
 from gpssm.learning.selection import Search
 from gpssm.learning.setting import settled
@@ -97,6 +98,8 @@ def _record(
     _warn(constant_columns(data), notes)
     data = in_fixed_order(data)
     options, units = (options, old.units) if old else settled(data, options)
+    data, empty = without_empty_runs(data, units.outputs.logged)
+    _warn(empty, notes)
     interval = units.tick or even_interval(data)
     so_far: list[Outcome] = []
 

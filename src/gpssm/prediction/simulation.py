@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from gpssm.dynamics.leash import leashes, with_ceilings
 from gpssm.dynamics.model import Model
 from gpssm.dynamics.remainder import draw_remainders
 from gpssm.gaussian.algebra import Array, cholesky, diagonal_matrix, matmul, matvec, square_roots
@@ -49,8 +50,12 @@ def simulate(
     steps, places = refined(steps, model.longest_step)
     structure, paths, size = model.structure, len(draws), model.structure.states
     run_of_row = np.cumsum(steps.start) - 1
-    # Independent noise for Σ would vanish on a fine grid, so there each path gets a whole function.
-    remainders = draw_remainders(structure, paths, rng) if structure.continuous else None
+    remainders = None
+    if structure.continuous:
+        # Independent noise for Σ would vanish on a fine grid, so each path gets a whole function.
+        # Where the data were, they have already ruled out a lasting error of that size.
+        usual = np.full(paths, model.unexplained)
+        remainders = draw_remainders(structure, paths, rng)._replace(noise_share=usual)
 
     def noise(rows: slice) -> np.ndarray:
         # Opposite noise for opposite draws cancels most of the sampling error in the mean.
@@ -64,5 +69,7 @@ def simulate(
 
     outputs = structure.outputs
     blank = np.zeros(size), Predicted(*np.zeros((3, outputs)))
-    stretches = stream(_paths, drawn_systems(model, draws, remainders), paths, blank, steps, noise)
+    leash = with_ceilings(leashes(model, draws), model, origins.mean.mean(0).max(0))
+    systems = drawn_systems(model, draws, leash, remainders)
+    stretches = stream(_paths, systems, paths, blank, steps, noise)
     return at_rows(((first, carries[1]) for first, carries in stretches), places)

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from gpssm.compiling import Program, each, fused, in_parallel, running
-from gpssm.dynamics.leash import leashed_system, leashes
+from gpssm.dynamics.leash import Leash, leashed_system, leashes
 from gpssm.dynamics.model import Model
 from gpssm.dynamics.sparse_gp import Remainder
 from gpssm.dynamics.structure import Structure
@@ -42,10 +42,10 @@ def part(stacks: Any, index: Any) -> Any:
 
 
 def drawn_systems(
-    model: Model, draws: np.ndarray, remainders: Remainder | None = None
+    model: Model, draws: np.ndarray, leash: Leash | None = None, remainders: Remainder | None = None
 ) -> list[System]:
     """One stack for each group of draws."""
-    held = draws, leashes(model, draws), remainders
+    held = draws, leash or leashes(model, draws), remainders
     return [
         _systems(model.structure, *padded(part(held, slice(first, first + GROUP)), GROUP))
         for first in range(0, len(draws), GROUP)
