@@ -1,4 +1,5 @@
 import threading
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
@@ -7,6 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gpssm.compiling import Program, each, fused, in_parallel, scan
+from gpssm.dynamics.structure import Structure
+from gpssm.learning.inducing import _features
 
 
 def _settings():
@@ -83,3 +86,16 @@ def test_an_error_in_one_job_stops_the_others_at_their_next_program():
         in_parallel(job, [0, 1])
     in_parallel(abs, range(64))
     assert len(calls) < 50_000
+
+
+def test_a_changed_kernel_of_the_same_name_is_not_taken_from_the_cache():
+    def found(height):
+        @dataclass(frozen=True)
+        class Flat:
+            def __call__(self, left, right):
+                return height + 0.0 * left.sum()
+
+        line = Structure(1, 0, 1, 1, Flat())
+        return _features(line, np.zeros(line.size), np.ones((1, 1)))[0].item()
+
+    assert_allclose([found(4.0), found(9.0)], [2.0, 3.0], rtol=1e-5)

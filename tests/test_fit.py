@@ -393,3 +393,21 @@ def test_a_kernel_of_ones_own_is_asked_for_again(tmp_path):
     assert transition_error(gpssm.load(tmp_path / "m.gpssm", kernel=kernel)) == transition_error(
         fit
     )
+
+
+def test_integers_float32_and_a_very_precise_sensor_keep_covariances_sound():
+    x, _, u = lag_record(rows=2000)
+    data = Data.from_arrays(np.round(1e6 * x).astype(int), u.astype(np.float32))
+    fit = quick_fit(data[:ROWS], observation_noise=0.1)
+    for states in (fit.filter(data), fit.smooth(data)):
+        assert (states.cov > 0).all()
+        np.testing.assert_allclose(states.mean, data.y, atol=1.0)
+
+
+def test_no_inducing_points_make_a_linear_model():
+    fit = quick_fit(lag_data(), inducing=0)
+    assert fit.record.members[0].linear
+    assert fit.record.account.noise_shares["gp_variance"] < 1e-4
+    assert np.diff(fit.transition([-5.0, 0.0, 5.0], [0.0]).mean[:, 0], 2) == pytest.approx(
+        0, abs=1e-9
+    )

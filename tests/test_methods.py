@@ -103,3 +103,19 @@ def test_more_outputs_than_states_with_sensors_that_alternate():
     np.testing.assert_allclose(loadings / loadings[0], [1.0, -20.0, 0.5], rtol=0.03)
     errors = (fit.forecast(*data.split(0.5)).mean - clean[90:]) / clean.std(0)
     assert np.sqrt((errors**2).mean()) < 0.04
+
+
+def oscillator(seed=0):
+    rng = np.random.default_rng(seed)
+    u = np.repeat(rng.uniform(-1, 1, 80), 3)
+    clean = lfilter([0, 0.2, 0.1], [1, -1.6, 0.85], u)
+    return Data.from_arrays(clean + 0.03 * rng.standard_normal(240), u).split(0.75)
+
+
+def test_five_seeds_forecast_alike_with_the_states_asked_for_and_one_repeats():
+    train, test = oscillator()
+    fits = [quick_fit(train, states=4, starts=2, seed=seed) for seed in (0, 1, 2, 3, 4, 0)]
+    means = np.array([fit.forecast(train, test).mean for fit in fits])
+    assert {fit.states for fit in fits} == {4}
+    assert means.std(0).max() < 0.05 * test.y.std()
+    assert np.array_equal(means[0], means[-1])

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from gpssm.api import fit
     from gpssm.cross_validation import cross_validate
     from gpssm.data import Data, read
+    from gpssm.decisions.episodes import collect
+    from gpssm.decisions.planner import Planner
     from gpssm.dynamics.parameters import Fixed, Normal, Positive
     from gpssm.known_dynamics import StateSpace
     from gpssm.prediction.forecast import Forecast
@@ -25,8 +27,10 @@ __all__ = [
     "Forecast",
     "GPSSMWarning",
     "Normal",
+    "Planner",
     "Positive",
     "StateSpace",
+    "collect",
     "cross_validate",
     "enable_compile_cache",
     "fit",
@@ -44,6 +48,8 @@ _HOMES = {
     "Fixed": "dynamics.parameters",
     "Normal": "dynamics.parameters",
     "Positive": "dynamics.parameters",
+    "Planner": "decisions.planner",
+    "collect": "decisions.episodes",
     "Fit": "results",
     "load": "results",
     "Forecast": "prediction.forecast",

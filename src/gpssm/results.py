@@ -9,6 +9,7 @@ import numpy as np
 
 from gpssm.archive import read_archive, write_archive
 from gpssm.data import Data
+from gpssm.decisions.methods import Deciding
 from gpssm.dynamics.parameters import Belief
 from gpssm.dynamics.physics import Known
 from gpssm.dynamics.scale import Scale
@@ -32,7 +33,7 @@ from gpssm.summary import summarise
 STATE_DRAWS = 16
 
 
-class Fit(Presentable):
+class Fit(Deciding, Presentable):
     """Made by `gpssm.fit` and `gpssm.load`. Numbers go in and out in the user's units.
 
     `forecast` and `evaluate` mix all the models that were kept; other calls use the leading one.

@@ -1,6 +1,7 @@
 import io
 import json
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,7 @@ def report(tmp_path_factory):
     table = pd.DataFrame({"when": when, "pump": pump, "level": level})
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path_factory.mktemp("commands"))
-        # It sets JAX's global options, which other tests in this process must not inherit.
+        # It would send later tests' programs to the user's own cache folder.
         patch.setattr(gpssm, "enable_compile_cache", lambda: None)
         table.to_csv("all.csv", index=False)
         table[:300].to_csv("history.csv", index=False)
@@ -92,7 +93,9 @@ def test_fit_passes_its_flags_on_and_prints_summary_and_scores(fits, report):
         "observation_noise": None,
         "process_noise": [0.1, 0.002],
         "continuous": False,
+        "positive": None,
         "seed": 4,
+        "checkpoint": Path("copy.checkpoint"),
     }
     assert text.startswith(gpssm.load("copy").summary())
     assert f"{report['simulation']['level']['rmse']:.4g}" in text
@@ -192,3 +195,22 @@ def test_the_commands_that_the_demo_suggests_work(monkeypatch):
     assert list(as_frame(forecast.stdout).minute) == list(range(300, 500))
     assert list(as_frame(smooth.stdout).minute) == list(range(300))
     assert scores.stdout in text
+
+
+def test_suggest_puts_a_varied_experiment_before_an_idle_one():
+    pumps = {"idle": [0.0] * 12, "=varied": [-1.0, -1.0, 1.0, 1.0] * 3}
+    when = pd.date_range("2024-05-01", periods=12, freq="min")
+    runs = [pd.DataFrame({"candidate": k, "when": when, "pump": u}) for k, u in pumps.items()]
+    pd.concat(runs).to_csv("candidates.csv", index=False)
+    table = pd.read_csv(io.StringIO(run("suggest model candidates.csv").stdout))
+    assert table["candidate"].tolist() == ["'=varied", "idle"]
+    assert table["added_gain"][0] == table["information_gain"][0] > table["information_gain"][1] > 0
+
+
+def test_an_interrupted_fit_does_not_replace_a_finished_model(monkeypatch):
+    finished, record = Path("model").read_bytes(), gpssm.load("model").record
+    stopped = gpssm.Fit(replace(record, account=replace(record.account, interrupted=True)))
+    monkeypatch.setattr(gpssm, "fit", lambda *_, **__: stopped)
+    assert "model-interrupted" in run(f"{FIT} -o model", status=130).stderr
+    assert Path("model").read_bytes() == finished
+    assert gpssm.load("model-interrupted").record.account.interrupted

@@ -41,13 +41,28 @@ def test_help_and_version_load_no_numerical_library(arguments, expected):
     assert imported & {"click", "jax", "pandas", "numpy", "matplotlib"} == {"click"}
 
 
-def test_the_cache_is_used_and_one_that_cannot_be_written_is_harmless(tmp_path):
-    body = "import jax\nprint(jax.jit(lambda x: x + 1)(1))"
-    (tmp_path / "file").touch()
-    for cache in (tmp_path / "cache", tmp_path / "file" / "cache"):
+def test_a_second_process_traces_nothing_and_a_bad_cache_is_harmless(tmp_path):
+    body = (
+        "import jax, numpy\nfrom gpssm.dynamics.structure import Structure\n"
+        "from gpssm.learning.inducing import _features\n"
+        "line, traced, gram = Structure(1, 0, 1, 1), [], Structure.gram\n"
+        "Structure.gram = lambda *given: traced.append(1) or gram(*given)\n"
+        "found = _features(line, numpy.zeros(line.size), numpy.ones((1, 1)))[0]\n"
+        "print(f'{found.item():.4f}', bool(traced))"
+    )
+
+    def traces(cache):
         done = run_as_command(body, cache)
-        assert (done.returncode, done.stdout, done.stderr) == (0, "2\n", "")
-    assert any((tmp_path / "cache").iterdir())
+        assert (done.returncode, done.stdout.split()[0], done.stderr) == (0, "0.6065", "")
+        return done.stdout.split()[1] == "True"
+
+    assert traces(tmp_path / "cache")
+    assert not traces(tmp_path / "cache")
+    for entry in (tmp_path / "cache").glob("*.code"):
+        entry.write_bytes(entry.read_bytes()[:100])
+    assert traces(tmp_path / "cache")
+    (tmp_path / "file").touch()
+    assert traces(tmp_path / "file" / "cache")
 
 
 @posix_only

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -5,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpssm.compiling import Program, fused
 from gpssm.inference.filtering import run_filter
 from gpssm.inference.linearisers import LINEARISERS, extended_with_uncertainty
+from gpssm.inference.parallel import parallel_pass
 from gpssm.inference.smoothing import run_smoother, smooth_once
 from tests.oracles.comparing import assert_same_states, central_differences
 from tests.oracles.gp import sparse_moments
@@ -99,3 +101,21 @@ def test_a_very_precise_sensor_keeps_covariances_valid(make):
         assert (spectrum[:, 0] >= -1e-14 * spectrum[:, 1]).all()
         read = mean[:2000] @ model["sensor"][0, :2] + model["sensor"][0, 2]
         assert_allclose(read, run[0][:, 0], atol=1e-6)
+
+
+@Program
+def both_passes(_, values, steps):
+    system, slf = PLANE.system(values), EVERY["slf"]
+    about = smooth_once(run_filter(system, slf, steps)).before
+    return smooth_once(run_filter(system, slf, steps, about)), parallel_pass(
+        system, slf, steps, about
+    )
+
+
+def test_the_parallel_pass_matches_the_dense_gaussian_and_the_sequential_one():
+    model = linear_model(0)
+    runs = runs_for(model, 0)
+    chain = both_passes(None, model.values, packed(runs))[1]
+    assert_same_states(chain.after, linear_oracle(model).smoothed(runs))
+    sequential, parallel = both_passes(None, nonlinear_model(0).values, packed(runs))
+    jax.tree.map(lambda *pair: assert_allclose(*pair, atol=1e-9), parallel, sequential)

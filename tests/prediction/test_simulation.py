@@ -7,9 +7,12 @@ from gpssm.dynamics.member import Member
 from gpssm.dynamics.model import Model
 from gpssm.dynamics.structure import Structure
 from gpssm.gaussian.distributions import Gaussian
-from gpssm.inference.packing import pack, steps_of
+from gpssm.inference.packing import joined, pack, steps_of
+from gpssm.prediction import estimation
 from gpssm.prediction.estimation import estimate_states
 from gpssm.prediction.simulation import simulate
+from gpssm.prediction.streaming import GROUP, STRETCH
+from tests.small_models import linear_model, linear_oracle, nonlinear_model
 
 ROWS = 500
 
@@ -52,3 +55,43 @@ def test_an_unstable_state_that_no_sensor_sees_does_not_overflow_the_filter():
     states = estimate_states(Member(model, "adf"), model.values[None], steps)
     assert np.abs(states.mean).max() < 40
     assert np.abs(states.cov).max() < 1e12
+
+
+def test_a_record_smoothed_in_pieces_is_the_same_as_whole(monkeypatch):
+    model = nonlinear_model(0)
+    rng = np.random.default_rng(0)
+    inputs = rng.standard_normal((380, 1))
+    readings = linear_oracle(model).simulate(inputs, rng)
+    readings[100:190] = np.nan  # longer than a margin
+    steps = joined([steps_of(readings[rows], inputs[rows]) for rows in np.split(range(380), [300])])
+    arguments = Member(model, "adf"), model.values[None], steps, "smoothed"
+    whole = estimate_states(*arguments)
+    monkeypatch.setattr(estimation, "PIECE", 128)
+    monkeypatch.setattr(estimation, "MARGIN", 32)
+    for found, expected in zip(estimate_states(*arguments), whole, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-7)
+
+
+def test_the_streaming_filter_matches_the_dense_gaussian_across_stretches():
+    model, rng = linear_model(0), np.random.default_rng(0)
+    inputs = rng.standard_normal((STRETCH + 5, 1))
+    readings = linear_oracle(model).simulate(inputs, rng)
+    draws = np.tile(model.values, (GROUP + 1, 1))
+    states = estimate_states(Member(model, "adf"), draws, steps_of(readings, inputs), mixed=True)
+    exact = linear_oracle(model).smoothed([(readings, inputs)])
+    np.testing.assert_allclose(states.mean[-1], exact.mean[-1], atol=1e-9)
+    np.testing.assert_allclose(states.cov[-1], exact.cov[-1], atol=1e-9)
+
+
+def test_a_positive_state_levels_off_above_all_that_was_seen():
+    model = Model.blank(Structure(1, 0, 1, 0, linked=True)).changed(
+        linear=[0.0, 0.1], sensor=[1.0, 0.0], link=[[1.0], [-20.0]], log_amplitude=-20.0
+    )
+    model = model.changed(log_process=-9.0, log_sensor=-9.0)
+    model = replace(model, visited=np.array([[-3.0], [1.0]]))
+    steps, rng = steps_of(np.full((60, 1), np.nan), np.zeros((60, 0))), np.random.default_rng(0)
+    for start in (0.0, 5.0):
+        origins = Gaussian(np.full((2, 1, 1), start), np.zeros((2, 1, 1, 1)))
+        logs = simulate(model, model.draws(2, rng), origins, steps, rng).mean[0, :, 0]
+        assert logs[5] == pytest.approx(start + 0.5, abs=0.01)
+        assert np.exp(logs[-1] - max(start, 1.0)) == pytest.approx(2.3, abs=0.1)

@@ -5,11 +5,18 @@ Its modules import the numerical libraries inside functions, so that `--help` an
 
 import click
 
-from gpssm.cli import demo, evaluate, fit, forecast, smooth
+from gpssm.cli import demo, evaluate, fit, forecast, smooth, suggest
 
 
 @click.group(
-    commands=[demo.demo, fit.fit, forecast.forecast, smooth.smooth, evaluate.evaluate],
+    commands=[
+        demo.demo,
+        fit.fit,
+        forecast.forecast,
+        smooth.smooth,
+        evaluate.evaluate,
+        suggest.suggest,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="gpssm", message="gpssm %(version)s")

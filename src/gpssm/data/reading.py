@@ -84,19 +84,20 @@ def read_like(
     header: int | None = None,
     encoding: str = "utf-8",
     sheet: Key | None = None,
+    other_sequences: tuple[str, ...] = (),
 ) -> Data:
     """Read a file by a fitted model's column names, with the options of `read`.
 
-    A file without the sequence column is one run. With `outputs_optional`, as for a future,
-    outputs that the file lacks are missing readings.
+    A file without the sequence column, or one of `other_sequences`, is one run. With
+    `outputs_optional`, as for a future, outputs that the file lacks are missing readings.
     """
     roles = Roles(columns.outputs, columns.inputs, columns.time, columns.sequence)
     with _naming(path):
         table = _load(Path(path), roles, decimal, separator, header, encoding, sheet)
         if outputs_optional:
             table = _with_blank_outputs(table, columns)
-        has_runs = columns.sequence is not None and matches(columns.sequence, table.names)
-        sequence = columns.sequence if has_runs else None
+        names = filter(None, (columns.sequence, *other_sequences))
+        sequence = next((name for name in names if matches(name, table.names)), None)
         data = Data(
             table,
             columns.outputs,

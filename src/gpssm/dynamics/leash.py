@@ -89,10 +89,14 @@ class _Leashed:
 
 
 def leashed_system(
-    structure: Structure, values: Array, leash: Leash, remainder: Remainder | None = None
+    structure: Structure,
+    values: Array,
+    drawn: Array,
+    leash: Leash,
+    remainder: Remainder | None = None,
 ) -> System:
     """With a remainder, f is one whole function."""
-    system = structure.system(values)
+    system = structure.system(values, drawn)
     free: Any = system.transition
     if remainder is not None:
         free = replace(free, gp=completed(structure, free.gp, remainder))

@@ -17,6 +17,8 @@ from gpssm.inference.system import System, Transition
 from gpssm.kernels import DEFAULT_KERNEL
 from gpssm.kernels.base import KernelFunction
 
+UNCERTAIN = ("weights", "linear", "parameters")
+
 
 @dataclass(frozen=True)
 class Structure:
@@ -40,9 +42,7 @@ class Structure:
             # Under the posterior:
             "weights": (states, self.inducing),  # v = L weights, where L Lᵀ is the kernel matrix
             "linear": (states, variables + 1),  # added to `base`
-            "parameters": (
-                parameters,
-            ),  # of the known physics, in standard deviations of their priors
+            "parameters": (parameters,),  # of known physics, in their priors' standard deviations
             # Point estimates that move the predicted readings:
             "inducing": (self.inducing, variables),
             "log_lengthscale": (variables,),
@@ -108,8 +108,11 @@ class Structure:
             chosen[self.slices[name]] = True
         return chosen
 
-    def system(self, values: Array) -> System:
+    def system(self, values: Array, drawn: Array = None) -> System:
+        """`drawn` replaces the entries under the posterior. Many draws then share all the rest."""
         blocks = self.unpack(values)
+        if drawn is not None:
+            blocks |= {name: self.block(drawn, name) for name in UNCERTAIN}
         inverse_lengthscales = jnp.exp(-blocks["log_lengthscale"])
         inducing = blocks["inducing"] * inverse_lengthscales
         whiten = whitener(self.gram(inducing, inducing))

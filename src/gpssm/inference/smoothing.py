@@ -2,10 +2,12 @@
 
 import jax
 
+from gpssm.compiling import on_cpu
 from gpssm.gaussian.chain import Chain, backward_pass
 from gpssm.gaussian.distributions import Gaussian
 from gpssm.inference.filtering import Filtered, run_filter
 from gpssm.inference.linearisers import Lineariser
+from gpssm.inference.parallel import parallel_pass
 from gpssm.inference.system import Step, System
 
 DAMPING = 0.5
@@ -32,7 +34,10 @@ def run_smoother(
 
     def refine(carry: tuple[Gaussian, Chain], _: None) -> tuple[tuple[Gaussian, Chain], None]:
         about = carry[0]
-        chain = smooth_once(run_filter(system, lineariser, steps, about))
+        if on_cpu() or system.link is not None:
+            chain = smooth_once(run_filter(system, lineariser, steps, about))
+        else:
+            chain = parallel_pass(system, lineariser, steps, about)
         blend = jax.tree.map(lambda old, new: new + damping * (old - new), about, chain.before)
         return (blend, chain), None
 

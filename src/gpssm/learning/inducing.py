@@ -71,3 +71,27 @@ def covering(model: Model, points: np.ndarray, count: int) -> Model:
     return moved.changed(
         weights=ridge(_features(moved.structure, moved.values, points)[0], targets, 1e-8)
     )
+
+
+def extended(model: Model, points: np.ndarray, count: int) -> Model:
+    """The same q(f), with `count` more inducing points where the present ones leave most open.
+
+    Whitened weights are nested, so the old ones keep their meaning, and the new ones their prior.
+    """
+    structure, old = model.structure, model.structure.inducing
+    shrink, points = np.exp(-model["log_lengthscale"]), _thinned(points)
+    gaps, added = _features(structure, model.values, points)[1], []
+    for _ in range(count):
+        added.append(points[gaps.argmax()])
+        gaps = gaps * -np.expm1(-(((points - added[-1]) * shrink) ** 2).sum(1))
+    blocks = {
+        **structure.unpack(model.values),
+        "inducing": np.vstack([model["inducing"], *added]),
+        "weights": np.pad(model["weights"], ((0, 0), (0, count))),
+    }
+    grown = Model.blank(replace(structure, inducing=old + count)).changed(**blocks)
+    is_new = np.zeros(grown.structure.uncertain, bool)
+    grown.structure.block(is_new, "weights")[:, old:] = True
+    grown.spread[np.ix_(~is_new, ~is_new)] = model.spread
+    grown.spread[is_new, is_new] = np.repeat(np.exp(model["log_amplitude"]), count)
+    return replace(model, structure=grown.structure, values=grown.values, spread=grown.spread)

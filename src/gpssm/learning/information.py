@@ -39,7 +39,8 @@ def _mean_jacobian(system: System, state: Array, step: Step) -> Array:
     return jnp.concatenate([part.reshape(len(state), -1) for part in parts], axis=1) * ~step.start
 
 
-def _innovation_rows(method: str, system: System, steps: Step, about: Gaussian | None) -> Array:
+def innovation_rows(method: str, system: System, steps: Step, about: Gaussian | None) -> Array:
+    """How each whitened reading's prediction moves with the numbers of f and of the sensor."""
     outputs, states = system.sensor.slope.shape
     width = ravel_pytree(_movers(system))[0].size
     sensor_size = outputs * (states + 1)
@@ -84,15 +85,20 @@ def _sensitivities(static: tuple[Structure, str], values: Array, steps: Step, ab
     if method == "mean-field":
         rows = fused(_known_state_rows)(system, steps)
     else:
-        rows = fused(lambda *arguments: _innovation_rows(method, *arguments))(system, steps, about)
+        rows = fused(lambda *arguments: innovation_rows(method, *arguments))(system, steps, about)
 
-    def movers(steering: Array) -> Array:
-        moved = jnp.concatenate([steering, values[structure.steering :]])
-        return ravel_pytree((_movers(structure.system(moved)), moved[structure.slices["sensor"]]))[
-            0
-        ]
+    return rows.reshape(-1, rows.shape[-1]), chain_rule(structure, values, structure.steering)
 
-    return rows.reshape(-1, rows.shape[-1]), jax.jacfwd(movers)(values[: structure.steering])
+
+def chain_rule(structure: Structure, values: Array, count: int) -> Array:
+    """From the columns of `innovation_rows` to the first `count` entries of a model's vector."""
+
+    def movers(leading: Array) -> Array:
+        moved = jnp.concatenate([leading, values[count:]])
+        own = _movers(structure.system(moved)), moved[structure.slices["sensor"]]
+        return ravel_pytree(own)[0]
+
+    return jax.jacfwd(movers)(values[:count])
 
 
 def information(model: Model, method: str, steps: Step, about: Gaussian | None) -> np.ndarray:
@@ -102,8 +108,8 @@ def information(model: Model, method: str, steps: Step, about: Gaussian | None) 
     """
     if method not in FILTERS:
         method = "mean-field" if method in MEAN_FIELD else "adf"
-    rows, chain_rule = _sensitivities((model.structure, method), model.values, steps, about)
+    rows, to_values = _sensitivities((model.structure, method), model.values, steps, about)
     with np.errstate(all="ignore"):  # the trainer checks that the result is finite
         # Squaring last keeps the result positive although the kernel matrix is ill-conditioned.
-        rows = rows @ chain_rule
+        rows = rows @ to_values
         return rows.T @ rows

@@ -97,6 +97,20 @@ class Observer:
         self._reach = np.fmax(self._reach, distances)
         return self._scale.restored_gaussian(state)
 
+    def steer(self, u: Any) -> None:
+        """Replace the last row's input, for a controller that chooses it after seeing the state."""
+        if self._input is None:
+            raise DataError("There is no row yet for this input. Call update first.")
+        self._input = self._units.inputs.scaled(_row("u", u, self._structure.inputs))
+
+    @property
+    def beliefs(self) -> Gaussian:
+        """The scaled state under each draw of the dynamics."""
+        if not self._particles:
+            return self._beliefs
+        cloud = self._beliefs.swapaxes(0, 1)
+        return mixture_moments(Gaussian(cloud, np.zeros((*cloud.shape, cloud.shape[-1]))))
+
     def _clock(self, t: Any) -> tuple[float | None, Any]:
         """This row's time, and the ticks since the row before."""
         if t is None or not self._units.continuous:

@@ -1,6 +1,7 @@
 """Sample paths: each has its own draw of the dynamics, and its own noise."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -43,33 +44,51 @@ def _diagonal(matrix: Array) -> Array:
     return (matrix * np.eye(len(matrix))).sum(0)
 
 
+def path_systems(
+    model: Model, draws: np.ndarray, highest: np.ndarray, rng: np.random.Generator
+) -> list[System]:
+    """The systems that paths follow, from states of at most `highest`."""
+    remainders = None
+    if model.structure.continuous:
+        # Independent noise for Σ would vanish on a fine grid, so each path gets a whole function.
+        # Where the data were, they have already ruled out a lasting error of that size.
+        usual = np.full(len(draws), model.unexplained)
+        remainders = draw_remainders(model.structure, len(draws), rng)._replace(noise_share=usual)
+    leash = with_ceilings(leashes(model, draws), model, highest)
+    return drawn_systems(model, draws, leash, remainders)
+
+
 def simulate(
     model: Model, draws: np.ndarray, origins: Gaussian, steps: Step, rng: np.random.Generator
 ) -> Predicted:
     """Stacked as (paths, steps). `origins` is (paths, runs): the state in each run's first row."""
+    return paths(model, draws, origins, steps, rng, lambda both: both[1])
+
+
+def paths(
+    model: Model,
+    draws: np.ndarray,
+    origins: Gaussian,
+    steps: Step,
+    rng: np.random.Generator,
+    wanted: Callable[[tuple[Array, Predicted]], Any],
+) -> Any:
+    """What is `wanted` of the states and the readings."""
     steps, places = refined(steps, model.longest_step)
-    structure, paths, size = model.structure, len(draws), model.structure.states
+    count, size, outputs = len(draws), model.structure.states, model.structure.outputs
     run_of_row = np.cumsum(steps.start) - 1
-    remainders = None
-    if structure.continuous:
-        # Independent noise for Σ would vanish on a fine grid, so each path gets a whole function.
-        # Where the data were, they have already ruled out a lasting error of that size.
-        usual = np.full(paths, model.unexplained)
-        remainders = draw_remainders(structure, paths, rng)._replace(noise_share=usual)
 
     def noise(rows: slice) -> np.ndarray:
         # Opposite noise for opposite draws cancels most of the sampling error in the mean.
-        half = rng.standard_normal(((paths + 1) // 2, rows.stop - rows.start, size + outputs))
-        normal = np.stack([half, -half], axis=1).reshape(-1, *half.shape[1:])[:paths]
+        half = rng.standard_normal(((count + 1) // 2, rows.stop - rows.start, size + outputs))
+        normal = np.stack([half, -half], axis=1).reshape(-1, *half.shape[1:])[:count]
         starts = steps.start[rows]
         runs = run_of_row[rows][starts]
         offsets = square_roots(origins.cov[:, runs]) @ normal[:, starts, :size, None]
         normal[:, starts, :size] = origins.mean[:, runs] + offsets[..., 0]
         return normal
 
-    outputs = structure.outputs
     blank = np.zeros(size), Predicted(*np.zeros((3, outputs)))
-    leash = with_ceilings(leashes(model, draws), model, origins.mean.mean(0).max(0))
-    systems = drawn_systems(model, draws, leash, remainders)
-    stretches = stream(_paths, systems, paths, blank, steps, noise)
-    return at_rows(((first, carries[1]) for first, carries in stretches), places)
+    systems = path_systems(model, draws, origins.mean.mean(0).max(0), rng)
+    stretches = stream(_paths, systems, count, blank, steps, noise)
+    return at_rows(((first, wanted(carries)) for first, carries in stretches), places)

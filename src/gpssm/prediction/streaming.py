@@ -24,8 +24,8 @@ Advance = Callable[[System, Any, Step, Any], Any]  # system, carry, step and noi
 
 
 @Program
-def _systems(structure: Structure, *held: Any) -> System:
-    return jax.vmap(partial(leashed_system, structure))(*held)
+def _systems(structure: Structure, values: Any, *held: Any) -> System:
+    return jax.vmap(partial(leashed_system, structure, values))(*held)
 
 
 def padded(stacks: Any, size: int, axis: int = 0) -> Any:
@@ -46,10 +46,8 @@ def drawn_systems(
 ) -> list[System]:
     """One stack for each group of draws."""
     held = draws, leash or leashes(model, draws), remainders
-    return [
-        _systems(model.structure, *padded(part(held, slice(first, first + GROUP)), GROUP))
-        for first in range(0, len(draws), GROUP)
-    ]
+    groups = (part(held, slice(first, first + GROUP)) for first in range(0, len(draws), GROUP))
+    return [_systems(model.structure, model.values, *padded(group, GROUP)) for group in groups]
 
 
 def streaming(advance: Advance) -> Program:

@@ -1,0 +1,1 @@
+"""Using what a fit is unsure of: functions for other tools, experiments and plans."""

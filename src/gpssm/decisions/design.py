@@ -1,0 +1,151 @@
+"""What candidate experiments would teach about f.
+
+To first order, readings are linear in the numbers under the posterior, and their information is
+½ log det(I + GᵀG). G is their sensitivity to those numbers, whitened by the posterior on one side
+and by the filter's innovations on the other, so noise and an unknown state count against it.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from gpssm.compiling import Program, each, fused, in_parallel
+from gpssm.dynamics.model import Model
+from gpssm.dynamics.structure import UNCERTAIN, Structure
+from gpssm.errors import DataError, FitError
+from gpssm.gaussian.algebra import Array
+from gpssm.gaussian.distributions import Gaussian
+from gpssm.inference.packing import joined, pack, refined, rounded
+from gpssm.inference.system import Step, System
+from gpssm.learning.inducing import extended
+from gpssm.learning.information import chain_rule, innovation_rows
+from gpssm.prediction.ahead import MOST_NUMBERS
+from gpssm.prediction.simulation import paths
+from gpssm.prediction.streaming import GROUP, padded
+from gpssm.variational.families import SCOUT
+
+FUTURES = 4  # simulated outcomes of each candidate, each under its own draw of f
+ADDED_POINTS = 32
+
+
+@Program
+def _rows(structure: Structure, values: Array, starts: Gaussian, steps: Step) -> Array:
+    def rows(system: System, start: Gaussian, steps: Step) -> Array:
+        return innovation_rows(SCOUT, system._replace(initial=start), steps, None)
+
+    group = fused(lambda system, *stacks: each(partial(rows, system), *stacks))
+    return group(structure.system(values), starts, steps)
+
+
+@Program
+def _chain_rule(structure: Structure, values: Array) -> Array:
+    return chain_rule(structure, values, structure.uncertain)
+
+
+def _start(model: Model, run: Step) -> Gaussian:
+    """The usual initial state, given that its first row of outputs is exact."""
+    mean, cov = model["initial_mean"], np.diag(np.exp(2 * model["log_initial"]))
+    seen = run.observed[0] > 0
+    slope, offset = model["sensor"][seen, :-1], model["sensor"][seen, -1]
+    gain = cov @ slope.T @ np.linalg.pinv(slope @ cov @ slope.T)
+    kept = np.eye(len(mean)) - gain @ slope
+    mean = mean + gain @ (run.reading[0, seen] - slope @ mean - offset)
+    return Gaussian(mean, kept @ cov @ kept.T + 1e-12 * cov)
+
+
+def _sensitivities(model: Model, runs: Sequence[Step]) -> list[np.ndarray]:
+    """G for each run, as (futures, rows, numbers)."""
+    rng, size = np.random.default_rng(0), model.structure.states
+    starts = jax.tree.map(lambda *parts: np.stack(parts), *(_start(model, run) for run in runs))
+    origins = jax.tree.map(lambda stack: np.stack([stack] * FUTURES), starts)
+    draws = model.draws(FUTURES, rng)
+    states, readings = paths(model, draws, origins, joined(runs), rng, lambda both: both)
+    if not np.isfinite(states).all():
+        raise FitError("A candidate's simulation overflowed. Check the units of its inputs.")
+    if model["weights"].any():
+        # Much of what a new experiment teaches lies away from the present inducing points.
+        inputs = np.tile(np.roll(joined(runs).input, -1, axis=0), (FUTURES, 1))
+        points = np.hstack([states.reshape(-1, size), inputs])
+        old, model = model.structure, extended(model, rng.permutation(points), ADDED_POINTS)
+        # The same draws again, so that each future is filtered under the f that made it.
+        draws = np.array([model.changed(**_with_zeros(old, draw)).values for draw in draws])
+    structure = model.structure
+    factor = model.spread[:, model.spread.any(0)]
+    to_numbers = _chain_rule(structure, model.values) @ factor
+    outcomes = np.split(readings.sample, np.cumsum([len(run.start) for run in runs])[:-1], axis=1)
+
+    def as_read(run: Step, outcome: np.ndarray, rows: int) -> Step:
+        observed = np.vstack([1 - run.observed[:1], np.ones_like(run.observed[1:])])
+        run = run._replace(reading=outcome * observed, observed=observed)
+        return pack([refined(run, model.longest_step)[0]], rows)
+
+    lengths = [rounded(len(refined(run, model.longest_step)[0].start)) for run in runs]
+    width = max(factor.shape[1], 1)
+    if (
+        FUTURES * width * np.minimum(np.multiply(lengths, structure.outputs), width).sum()
+        > MOST_NUMBERS
+    ):
+        raise DataError(f"{len(runs)} candidates of this length are too many at once. Give fewer.")
+
+    def of_group(group: np.ndarray) -> list[np.ndarray]:
+        own_starts, futures = padded(jax.tree.map(lambda s: s[group], starts), GROUP), []
+        for future, draw in enumerate(draws):
+            read = [as_read(runs[at], outcomes[at][future], lengths[at]) for at in group]
+            steps = padded(jax.tree.map(lambda *parts: np.stack(parts), *read), GROUP)
+            pairs = zip(_rows(structure, draw, own_starts, steps), read, strict=False)
+            futures.append([_compact(rows[own.observed > 0] @ to_numbers) for rows, own in pairs])
+        return [np.stack(parts) for parts in zip(*futures, strict=True)]
+
+    alike = [np.flatnonzero(np.equal(lengths, rows)) for rows in set(lengths)]
+    groups = [some[at : at + GROUP] for some in alike for at in range(0, len(some), GROUP)]
+    found = [one for parts in in_parallel(of_group, groups) for one in parts]
+    return [found[at] for at in np.argsort(np.concatenate(groups))]
+
+
+def _with_zeros(structure: Structure, draw: np.ndarray) -> dict[str, np.ndarray]:
+    drawn = {name: structure.block(draw, name) for name in UNCERTAIN}
+    return drawn | {"weights": np.pad(drawn["weights"], ((0, 0), (0, ADDED_POINTS)))}
+
+
+def _compact(rows: np.ndarray) -> np.ndarray:
+    """With the same GᵀG, and no more rows than columns."""
+    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
+
+
+def _gain(sensitivity: np.ndarray) -> float:
+    inner = sensitivity @ sensitivity.swapaxes(1, 2)
+    return 0.5 * float(np.linalg.slogdet(np.eye(inner.shape[1]) + inner)[1].mean())
+
+
+class Design:
+    """Candidates, each of one or more runs, and what each would add to those already taken."""
+
+    def __init__(self, model: Model, candidates: Sequence[Sequence[Step]]) -> None:
+        found: Any = iter(_sensitivities(model, [run for runs in candidates for run in runs]))
+        self._left = [np.concatenate([next(found) for _ in runs], axis=1) for runs in candidates]
+        if not all(np.isfinite(one).all() for one in self._left):
+            raise FitError("A candidate's filter overflowed. Check the units of its inputs.")
+
+    def gains(self) -> np.ndarray:
+        return np.array([_gain(one) for one in self._left])
+
+    def take(self, index: int) -> None:
+        """Shrink the posterior as this candidate's readings would."""
+        _, sizes, axes = np.linalg.svd(self._left[index], full_matrices=False)
+        lost = (1 - 1 / np.sqrt(1 + sizes**2))[..., None] * axes
+        self._left = [one - one @ axes.swapaxes(1, 2) @ lost for one in self._left]
+
+    def batch(self, count: int) -> tuple[list[int], list[float]]:
+        """Greedily chosen candidates, and what each adds to those before it."""
+        chosen: list[int] = []
+        added = []
+        for _ in range(count):
+            gains = self.gains()
+            gains[chosen] = -np.inf
+            chosen.append(int(gains.argmax()))
+            added.append(float(gains.max()))
+            self.take(chosen[-1])
+        return chosen, added

@@ -1,0 +1,110 @@
+"""Long records, and objectives that are shared among devices."""
+
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from jax.sharding import Mesh
+from numpy.testing import assert_allclose
+
+import gpssm
+from gpssm import DataError, compiling
+from gpssm.inference import smoothing
+from gpssm.inference.packing import pack_blocks, steps_of
+from gpssm.learning import objective, phases, windows
+from gpssm.learning.objective import Objective
+from gpssm.learning.windows import Windows
+from tests.small_models import LINE, linear_model, linear_oracle, nonlinear_model, runs_for
+from tests.systems import lag, lag_data, quick_fit, rmse
+
+POINTS, INPUTS = np.linspace(-1, 1, 9), np.linspace(-1, 1, 9)
+
+
+def shrink(monkeypatch, window, count):
+    for name, value in {"WINDOW": window, "WARM_UP": window // 4, "BATCH": count * window}.items():
+        monkeypatch.setattr(windows, name, value)
+
+
+def test_a_window_scores_its_rows_given_the_warm_up(monkeypatch):
+    shrink(monkeypatch, 32, 1)
+    model, rng = linear_model(0), np.random.default_rng(0)
+    oracle, inputs = linear_oracle(model), rng.standard_normal((48, 1))
+    readings = oracle.simulate(inputs, rng)
+    source = Windows([steps_of(readings, inputs)], 32, open_loop=False)
+    batch = next(one for _ in range(20) if (one := source.batch(rng)).warm_ups)
+    scored = Objective("adf", model, batch.steps, rng, block=32)
+    scored.use(batch)
+
+    def evidence(first, last):
+        return oracle.smoothed([(readings[first:last], inputs[first:last])]).log_likelihood
+
+    value = scored(model.values, np.zeros((1, len(model.values))))[0]
+    assert value == pytest.approx(evidence(16, 48) - evidence(16, 24), abs=1e-8)
+
+
+def test_windows_agree_with_the_whole_record(monkeypatch):
+    data = lag_data(rows=1500)
+    monkeypatch.setattr(phases, "LONGEST_BLOCK", 192)
+    whole = quick_fit(data)
+    shrink(monkeypatch, 96, 8)
+    monkeypatch.setattr(phases, "LONG", 1000)
+    sampled = quick_fit(data)
+    assert (whole.record.account.sampled, sampled.record.account.sampled) == (False, True)
+    first, second = (fit.transition(POINTS, INPUTS) for fit in (whole, sampled))
+    assert (np.abs(first.mean - second.mean) < 3 * np.hypot(first.std, second.std)).all()
+    assert rmse(second.mean, lag(POINTS, INPUTS)) < 0.02
+    with pytest.raises(DataError, match="free-form has parameters for every step"):
+        quick_fit(data, method="free-form")
+
+
+@pytest.mark.parametrize("method", ["scout", "slf"])
+def test_an_accelerators_batched_program_gives_the_same_objective(monkeypatch, method):
+    model, rng = nonlinear_model(0, LINE), np.random.default_rng(0)
+    steps = pack_blocks([steps_of(*run) for run in runs_for(model, 0)] * 2, 32)
+    offsets = 0.1 * rng.standard_normal((2, LINE.size))
+    expected = Objective(method, model, steps, rng, block=32)(model.values, offsets)
+    for module in (compiling, smoothing, objective):
+        monkeypatch.setattr(module, "on_cpu", lambda: False)
+    batched = Objective(method, model, steps, rng, block=32, mesh=Mesh(jax.devices()[:1], "blocks"))
+    for found, wanted in zip(batched(model.values, offsets), expected, strict=True):
+        assert_allclose(found, wanted, rtol=1e-7, atol=1e-8)
+
+
+def test_two_processes_give_the_fit_of_one(tmp_path, monkeypatch):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    script = f"""
+import sys, jax
+jax.distributed.initialize("127.0.0.1:{port}", 2, int(sys.argv[1]))
+from gpssm.learning import phases
+from tests.systems import lag_data, quick_fit
+phases.LONGEST_BLOCK = 192
+fit = quick_fit(lag_data() + lag_data(1) + lag_data(2), devices=jax.devices())
+fit.save(sys.argv[2])
+"""
+    paths, root = [tmp_path / name for name in "ab"], Path(__file__).parents[2]
+    processes = [
+        subprocess.Popen([sys.executable, "-c", script, str(rank), path], cwd=root)
+        for rank, path in enumerate(paths)
+    ]
+    try:
+        assert [process.wait(200) for process in processes] == [0, 0]
+    finally:
+        for process in processes:
+            process.kill()
+    monkeypatch.setattr(phases, "LONGEST_BLOCK", 192)
+    alone = quick_fit(lag_data() + lag_data(1) + lag_data(2)).transition(POINTS, INPUTS)
+    first, second = (gpssm.load(path).transition(POINTS, INPUTS) for path in paths)
+    assert np.array_equal(first.mean, second.mean)
+    # Sums in another order round differently, and training amplifies that.
+    assert (np.abs(first.mean - alone.mean) < 0.1 * alone.std).all()
+
+
+def test_devices_must_be_jaxs_own():
+    with pytest.raises(DataError, match=r"some of jax\.devices"):
+        quick_fit(lag_data(), devices=["gpu"])
