@@ -58,7 +58,7 @@ def test_bands_grow_with_the_level(fit):
 def test_an_empty_well_and_negative_readings_give_no_huge_rate():
     empty = Data.from_arrays(np.resize([-0.002, 0.0, 0.004], 15), t=0.6 * np.arange(15))
     with pytest.warns(GPSSMWarning, match="left out of training as empty: 3"):
-        fit = culture_fit(cultures([0.004, 0.05, 0.3]) + empty)
+        fit = culture_fit(cultures([0.004, 0.05, 0.3], seed=1) + empty)
     assert fit.parameters["growth"].mean == pytest.approx(GROWTH, rel=0.25)
     states = fit.smooth(empty)
     assert 0 < states.mean.min() <= states.mean.max() < 0.02

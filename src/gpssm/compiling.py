@@ -38,6 +38,7 @@ def fused(function: Callable[..., Result]) -> Callable[..., Result]:
 
     XLA's CPU runtime dispatches every tiny operation of a time loop on its own, which costs
     several times the arithmetic. The tag does not survive differentiation, so it goes outside.
+    Loop with `scan`: JAX leaves unused arguments in a `while_loop`, and XLA aborts on those.
     """
 
     def call(*arguments: Any) -> Result:

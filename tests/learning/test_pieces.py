@@ -16,7 +16,7 @@ from gpssm.learning.stability import Modes
 from gpssm.learning.starts import subspace_start
 from gpssm.learning.subspace import filled
 from gpssm.learning.trainer import Schedule, Trainer
-from gpssm.prediction.transition import transition_posterior
+from gpssm.prediction.transition import scaled_posterior
 
 
 def random_run(rng, rows):
@@ -63,7 +63,7 @@ def test_open_loop_steps_score_a_plain_simulation():
     model = model.changed(log_amplitude=-20.0)
     x = [0.0]
     for u in run.input[1:, 0]:
-        x.append(transition_posterior(model, np.array([[x[-1], u]])).mean.item())
+        x.append(scaled_posterior(model, np.array([[x[-1], u]])).mean.item())
     expected = -0.5 * ((run.reading[:, 0] - x) ** 2 + np.log(2 * np.pi)).sum()
     objective = Objective("scout", model, pack([simulated(run)]), rng)
     assert objective(model.values, np.zeros((1, len(model.values))))[0] == pytest.approx(expected)
@@ -109,9 +109,9 @@ def test_the_stability_penalty_has_the_gradient_that_it_reports(seed):
 def test_more_inducing_points_keep_the_mean_function():
     rng = np.random.default_rng(0)
     model, points = random_model(rng), rng.uniform(-3, 3, (100, 2))
-    before, after = (transition_posterior(m, points) for m in (model, covering(model, points, 16)))
+    before, after = (scaled_posterior(m, points) for m in (model, covering(model, points, 16)))
     np.testing.assert_allclose(after.mean, before.mean, atol=1e-3)
-    assert after.std.max() < 0.9 * before.std.max()
+    assert after.cov.max() < 0.8 * before.cov.max()
 
 
 @pytest.mark.parametrize("lengths", [(100,), (1, 7, 120), (20,) * 12, (9000,)])

@@ -47,7 +47,7 @@ def directions(model: Model) -> np.ndarray:
     return np.pad(model.spread.T, ((0, 0), (0, model.structure.size - model.structure.uncertain)))
 
 
-def _scaled_posterior(model: Model, points: np.ndarray, learnt_only: bool) -> Gaussian:
+def scaled_posterior(model: Model, points: np.ndarray, learnt_only: bool = False) -> Gaussian:
     padded = np.pad(points, ((0, -len(points) % POINTS_PER_CALL), (0, 0)), mode="edge")
     static, spread = (model.structure, learnt_only), directions(model)
     groups = np.split(padded, len(padded) // POINTS_PER_CALL)
@@ -62,7 +62,7 @@ def transition_posterior(
     states = model.structure.states
     scale, scaled = units.states(states), units.variables(states).scaled(points)
     learnt_only = learnt_only and model.structure.physics is not None
-    posterior = _scaled_posterior(model, scaled, learnt_only)
+    posterior = scaled_posterior(model, scaled, learnt_only)
     if not np.isfinite(posterior.cov).all():
         raise DataError("f is not finite at some of these points. Check what known gives there.")
     if not units.continuous and not learnt_only:
@@ -70,7 +70,7 @@ def transition_posterior(
     # A change of the scaled state, carried to the user's units at the level where it acts.
     level = points[:, :states]
     if not units.continuous:
-        level = scale.restored(_scaled_posterior(model, scaled, False).mean)
+        level = scale.restored(scaled_posterior(model, scaled).mean)
     slope = units.pace * scale.slope(level)
     return TransitionPosterior(
         slope * posterior.mean, slope[:, :, None] * posterior.cov * slope[:, None]

@@ -90,7 +90,6 @@ class _Search(NamedTuple):
     target: Factor
     rate: Array
     gain: Array
-    iteration: Array
 
 
 def optimal_chain(log_joint: LogJoint, chain: Chain, steps: Step) -> Chain:
@@ -105,17 +104,15 @@ def optimal_chain(log_joint: LogJoint, chain: Chain, steps: Step) -> Chain:
         trial = _chain_of(mixed)
         values, target = each(lambda *row: _target_factor(log_joint, *row), trial, steps)
         value = values.sum() + chain_entropy(trial)
-        count, gain = search.iteration + 1, (value - search.value) / search.rate
-        kept = _Search(
-            trial, value, mixed, target, jnp.minimum(1.0, 1.5 * search.rate), gain, count
-        )
-        refused = search._replace(rate=0.4 * search.rate, iteration=count)
+        gain = (value - search.value) / search.rate
+        kept = _Search(trial, value, mixed, target, jnp.minimum(1.0, 1.5 * search.rate), gain)
+        refused = search._replace(rate=0.4 * search.rate)
         return jax.tree.map(lambda a, b: jnp.where(value >= search.value, a, b), kept, refused)
 
-    def unfinished(search: _Search) -> Array:
+    def unless_finished(search: _Search, _: None) -> tuple[_Search, None]:
         moving = (search.gain > TOLERANCE * rows) & (search.rate > SMALLEST_RATE)
-        return moving & (search.iteration < MOST_ITERATIONS)
+        return jax.lax.cond(moving, attempt, lambda same: same, search), None
 
     # The first attempt reproduces the given chain, and so finds its value and target.
-    start = _Search(chain, -jnp.inf, own, own, 0.5, jnp.inf, 0)
-    return jax.lax.while_loop(unfinished, attempt, start).chain
+    start = _Search(chain, -jnp.inf, own, own, 0.5, jnp.inf)
+    return jax.lax.scan(unless_finished, start, length=MOST_ITERATIONS)[0].chain
