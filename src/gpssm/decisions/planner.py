@@ -17,7 +17,8 @@ from gpssm.prediction.observer import Observer
 from gpssm.prediction.simulation import path_systems
 from gpssm.prediction.streaming import part
 
-ROUNDS, FIRST_ROUNDS = 2, 6  # of the search; later steps start from the last plan
+ROUNDS, FIRST_ROUNDS = 3, 8  # of the search; later steps start from the last plan
+WORK = 192 * 32**2  # a step of a plan costs about the square of the inducing points
 ELITE = 0.12  # the share of plans that the next round is centred on
 SMOOTHNESS = (0.0, 0.7, 0.9, 0.97)  # from row to row, of the changes that are tried
 WAYS_TO_EXPLORE = ("optimism", "thompson")
@@ -39,7 +40,7 @@ class Planner:
         explore: None takes the mean cost over draws of the dynamics. "optimism" takes the least,
             and "thompson" trusts one draw until the next `reset`.
         draws: of the dynamics, each with its own filter. They are drawn afresh at each `reset`.
-        plans: tried in each round of the search.
+        plans: tried in each round of the search. By default 192, or fewer for a large model.
     """
 
     def __init__(
@@ -52,7 +53,7 @@ class Planner:
         *,
         explore: str | None = None,
         draws: int = 4,
-        plans: int = 64,
+        plans: int | None = None,
     ) -> None:
         if not isinstance(getattr(fit, "record", None), Record):
             raise DataError(
@@ -70,6 +71,8 @@ class Planner:
             raise DataError("cost(y, u) must return one number. Sum over outputs and inputs.")
         substeps = max(1, int(np.ceil(1 / self._lead.model.longest_step)))
         self._cost = Cost(cost, fingerprint(cost, structure.outputs, structure.inputs), substeps)
+        if plans is None:
+            plans = int(np.clip(WORK / (substeps * max(structure.inducing, 1) ** 2), 48, 192))
         self._horizon, self._plans = (
             whole_number("horizon", horizon, 1, 1000),
             whole_number("plans", plans, 16, 10_000),

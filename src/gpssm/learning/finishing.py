@@ -17,6 +17,7 @@ from gpssm.learning.race import Entry, race
 from gpssm.learning.replay import replayed, weighted
 
 REFIT_ROUNDS, JUDGING_ROUNDS, MIXED_ROUNDS, MOST_ROUNDS = 2, 6, 12, 60
+REFIT_BUDGET = 12  # rounds, over all members
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,9 @@ class Finish:
         """A few more rounds on new data, with the inducing points moved to cover them."""
         whole = self.stages.whole
         moved = [whole.covering(one, one.model.structure.inducing) for one in old.members]
-        return self.briefly(replace(old, members=moved), REFIT_ROUNDS, REFIT_ROUNDS)
+        # A mix of many shares the time that one or two could use for themselves.
+        rounds = max(REFIT_ROUNDS, min(JUDGING_ROUNDS, REFIT_BUDGET // len(moved)))
+        return self.briefly(replace(old, members=moved), rounds, REFIT_ROUNDS)
 
     def briefly(self, chosen: Outcome, rounds: int, baseline_rounds: int) -> Outcome:
         linear = replace(self.stages.whole, task=self.stages.whole.task.unconstrained())

@@ -1,0 +1,128 @@
+"""Experiment design and control.
+
+python benchmarks/decisions.py [closed-form toggle pendulum cart-pole] [--seeds 0 1 ...]
+"""
+
+import argparse
+import functools
+import operator
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import cart_pole
+import numpy as np
+import toggle_switch
+from scipy.signal import lfilter
+from tables import print_table
+
+import gpssm
+
+sys.path.append(str(Path(__file__).parents[1] / "examples"))
+import pendulum
+
+BATCH, EXPERIMENTS, POOL = 6, 48, 100
+
+
+def closed_form_table(_):
+    """One reading of a linear model from a known start is a Bayesian linear regression."""
+    rng = np.random.default_rng(0)
+    u = rng.standard_normal(40)
+    y = lfilter([0, 0.5], [1, -0.8], u + 0.2 * rng.standard_normal(40))
+    noises = {"process_noise": 0.01, "observation_noise": 1e-4}
+    fit = gpssm.fit(gpssm.Data.from_arrays(y, u), states=1, inducing=0, method="slf", **noises)
+
+    def row(x, u):
+        (gain,) = fit.information_gain(gpssm.Data.from_arrays([x, np.nan], [u]))
+        exact = 0.5 * np.log1p(fit.transition([x], [u]).cov.item() / sum(noises.values()))
+        return x, u, f"{gain:.6f}", f"{exact:.6f}"
+
+    rows = [row(0.0, 0.0), row(1.0, -2.0), row(-8.0, 5.0)]
+    print_table("Information gain, in nats", ["x", "u", "gpssm", "closed form"], rows)
+
+
+def toggle_errors(seed, chosen):
+    """The RMSE of f after each batch. Both ways share their first batch and their pools."""
+    pools, noise = np.random.default_rng(seed).spawn(2)
+    x, u = toggle_switch.random_points(np.random.default_rng(99), 1000)
+    done, errors, fit = [], [], None
+    while len(done) < EXPERIMENTS:
+        pool = toggle_switch.candidates(pools, POOL)
+        picks = fit.suggest(pool, BATCH).index if chosen and fit else range(BATCH)
+        done += [toggle_switch.carried_out(pool[at], noise) for at in picks]
+        fit = gpssm.fit(functools.reduce(operator.add, done), states=2, inducing=32, starts=1)
+        misses = fit.transition(x, u).mean - toggle_switch.following(x, u)
+        errors.append(np.sqrt((misses**2).mean()))
+    return errors
+
+
+def toggle_table(seeds):
+    random, chosen = (
+        np.mean([toggle_errors(seed, way) for seed in seeds or range(10)], axis=0)
+        for way in (False, True)
+    )
+    counts = np.arange(BATCH, EXPERIMENTS + 1, BATCH)
+    # Between batches the error is taken to fall as a power of the count.
+    reached = np.interp(
+        -np.log(random), np.maximum.accumulate(-np.log(chosen)), np.log(counts), right=np.nan
+    )
+    rows = [("random", *random), ("chosen", *chosen), ("share needed", *np.exp(reached) / counts)]
+    print_table("Toggle switch: mean RMSE of f", ["experiments", *map(str, counts)], rows)
+
+
+def pendulum_table(seeds):
+    def mean_return(fit):
+        began = time.perf_counter()
+        returns = pendulum.episodes(fit, 10, pendulum.TEST_SEED).returns
+        return round(returns.mean()), (time.perf_counter() - began) / 2  # ms for 2,000 steps
+
+    def row(seed):
+        stages = list(pendulum.learn(seed))
+        (second, _), (last, step) = (mean_return(stages[at][1]) for at in (1, 4))
+        data, fit = stages[-1]
+        size = {"states": fit.states, "inducing": len(fit.inducing_points)}
+        return (
+            seed,
+            second,
+            last,
+            mean_return(gpssm.fit(data, method="mean-field", seed=seed, **size))[0],
+            step,
+        )
+
+    header = ["seed", "2 episodes", "5 episodes", "mean-field, on the same 5", "ms a step"]
+    print_table("Pendulum: mean return over 10 starts", header, map(row, seeds or range(5)))
+
+
+def cart_pole_table(seeds):
+    env, counts = cart_pole.CartPole(), range(2, 13, 2)
+
+    def row(seed):
+        data, successes = gpssm.collect(env, episodes=2, seed=100 * seed).data, []
+        for count in counts:
+            fit = gpssm.fit(data, states=5, inducing=32, method="adf", starts=2, seed=seed)
+            planner = gpssm.Planner(fit, cart_pole.cost, 12, (-cart_pole.FORCE, cart_pole.FORCE))
+            successes.append(int(gpssm.collect(env, planner, 10, seed=10_000).returns.sum()))
+            data += gpssm.collect(env, planner, 2, seed=100 * seed + count).data
+        return seed, *successes
+
+    header = ["seed", *(f"{count * cart_pole.ROWS * cart_pole.INTERVAL:g} s" for count in counts)]
+    print_table("Cart-pole: swing-ups in 10 starts", header, map(row, seeds or range(3)))
+
+
+TABLES = {
+    "closed-form": closed_form_table,
+    "toggle": toggle_table,
+    "pendulum": pendulum_table,
+    "cart-pole": cart_pole_table,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", help=f"any of {', '.join(TABLES)}; all by default")
+    parser.add_argument("--seeds", type=int, nargs="+")
+    arguments = parser.parse_args()
+    gpssm.enable_compile_cache()
+    warnings.simplefilter("ignore", gpssm.GPSSMWarning)
+    for table in arguments.tables or TABLES:
+        TABLES[table](arguments.seeds)
