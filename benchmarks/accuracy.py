@@ -1,9 +1,10 @@
 """Accuracy with default options, beside published figures.
 
-python benchmarks/accuracy.py --data FOLDER [kink maps records tanks plants others refit]
+python benchmarks/accuracy.py --data FOLDER [kink maps records tanks silverbox plants others refit]
 """
 
 import argparse
+import resource
 import time
 import warnings
 from pathlib import Path
@@ -114,6 +115,16 @@ def tanks_table(folder, seeds):
     print_table("Cascaded Tanks: simulation RMSE in volts", ["", *names], rows)
 
 
+def silverbox_table(folder, _):
+    began, test = time.perf_counter(), read_record(folder, "silverbox_test_multisine")
+    ours = simulation_scores(read_record(folder, "silverbox_train"), test[:50], test[50:], 0)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    figures = 1e3 * ours["rmse"].item(), ours["coverage"], time.perf_counter() - began, peak
+    peers = [("linear", 6.96, "", "", ""), ("nearest GP", 0.301, "", "", "")]
+    header = ["", "rmse", "coverage", "seconds", "peak GB"]
+    print_table("Silverbox: simulation RMSE in mV", header, [*peers, ("**gpssm**", *figures)])
+
+
 def plants_table(*_):
     def row(plant):
         u, y = plant(np.random.default_rng(1))
@@ -165,6 +176,7 @@ TABLES = {
     "maps": maps_table,
     "records": records_table,
     "tanks": tanks_table,
+    "silverbox": silverbox_table,
     "plants": plants_table,
     "others": others_table,
 }

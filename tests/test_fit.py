@@ -22,6 +22,7 @@ from gpssm.dynamics.wild import without_wild_readings
 from gpssm.learning.objective import value_and_gradient
 from gpssm.learning.options import Options
 from gpssm.learning.task import Task
+from gpssm.prediction import ahead
 from tests.systems import ROWS, SENSOR_SD, coverage, lag, lag_data, lag_record, quick_fit, rmse
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -411,3 +412,14 @@ def test_no_inducing_points_make_a_linear_model():
     assert np.diff(fit.transition([-5.0, 0.0, 5.0], [0.0]).mean[:, 0], 2) == pytest.approx(
         0, abs=1e-9
     )
+
+
+def test_only_history_that_the_filter_forgets_is_skipped(fit, monkeypatch):
+    x, y, u = lag_record(seed=3, rows=260)
+    y[170:200] = np.nan
+    history, future = Data.from_arrays(y, u)[:200], Data.from_arrays(y, u)[200:]
+    short = fit.forecast(history, future)
+    monkeypatch.setattr(ahead, "RECENT_ROWS", ())
+    whole = fit.forecast(history, future)
+    assert (np.abs(short.mean - whole.mean) < 0.02 * whole.std).all()
+    assert rmse(short.mean, x[200:]) < 0.05

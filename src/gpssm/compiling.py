@@ -73,6 +73,12 @@ def running(step: Callable[[Any, Any], Any], carry: Any, items: Any, count: Arra
     return jax.lax.scan(advance, carry, (np.arange(len(jax.tree.leaves(items)[0])), items))[1]
 
 
+def resident(stacks: Any) -> Any:
+    """Arrays put on the device once, for a program that takes them many times."""
+    with jax.enable_x64(True):
+        return jax.device_put(stacks)
+
+
 class Program:
     """A function compiled in float64 that takes and returns NumPy arrays.
 
@@ -89,10 +95,17 @@ class Program:
         return len(self._executables)
 
     def __call__(self, static: Any, *arguments: Any) -> Any:
+        return self._run(static, arguments, np.asarray)
+
+    def on_device(self, static: Any, *arguments: Any) -> Any:
+        """For results that only go on to other programs. Each NumPy argument costs about 10 µs."""
+        return self._run(static, arguments, lambda array: array.block_until_ready())
+
+    def _run(self, static: Any, arguments: tuple[Any, ...], fetch: Callable[[Any], Any]) -> Any:
         if (abandoned := getattr(_worker, "abandoned", None)) and abandoned.is_set():
             raise CancelledError
         leaves, tree = jax.tree.flatten(arguments)
-        key = (static, tree, tuple(np.shape(leaf) for leaf in leaves))
+        key = (static, tree, tuple([getattr(leaf, "shape", ()) for leaf in leaves]))
         with jax.enable_x64(True):
             with self._locks.setdefault(key, threading.Lock()):
                 if key not in self._executables:
@@ -103,7 +116,7 @@ class Program:
             executable, is_kernel = self._executables[key]
             # Two programs that call LAPACK at once can deadlock XLA's thread pool.
             with nullcontext() if is_kernel else _one_at_a_time:
-                return jax.tree.map(np.asarray, executable(*arguments))
+                return jax.tree.map(fetch, executable(*arguments))
 
     def _compile(
         self, static: Any, arguments: tuple[Any, ...], name: str | None, fuse: bool

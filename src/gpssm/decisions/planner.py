@@ -6,16 +6,16 @@ from typing import Any, Protocol
 import numpy as np
 import scipy.signal
 
+from gpssm.compiling import resident
 from gpssm.decisions.rollouts import Cost, costs
 from gpssm.dynamics.user_functions import fingerprint, traced_shape
 from gpssm.errors import DataError, FitError
 from gpssm.gaussian.algebra import Array
-from gpssm.inference.packing import joined
 from gpssm.learning.options import numbers, one_of, spread_over, whole_number
 from gpssm.learning.record import Record
 from gpssm.prediction.observer import Observer
 from gpssm.prediction.simulation import path_systems
-from gpssm.prediction.streaming import part
+from gpssm.prediction.streaming import stacked
 
 ROUNDS, FIRST_ROUNDS = 3, 8  # of the search; later steps start from the last plan
 WORK = 192 * 32**2  # a step of a plan costs about the square of the inducing points
@@ -105,7 +105,7 @@ class Planner:
                 FIRST_ROUNDS,
                 path_systems(model, self._draws, beliefs.mean.max(0), self._rng),
             )
-            self._systems = part(joined(systems), slice(self._count))
+            self._systems = resident(stacked(systems, self._count))
         shape = (
             (self._count + 1) // 2,
             self._horizon + 1,

@@ -33,7 +33,7 @@ class Leash(NamedTuple):
 
 
 def leashes(model: Model, draws: np.ndarray) -> Leash:
-    slopes = np.stack([model.structure.slope(draw) for draw in draws])
+    slopes = model.structure.slope(draws)
     poles = np.linalg.eigvals(slopes)
     if model.structure.continuous:
         rates = np.maximum(poles.real.max(1), 0.0)

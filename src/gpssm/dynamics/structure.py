@@ -99,8 +99,9 @@ class Structure:
         return values[self.slices[name]].reshape(self.shapes[name])
 
     def slope(self, values: np.ndarray) -> np.ndarray:
-        """A of the linear part."""
-        return (self.block(values, "linear") + self.base)[:, : self.states]
+        """A of the linear part, for one vector or a stack of them."""
+        linear = values[..., self.slices["linear"]].reshape(*values.shape[:-1], self.states, -1)
+        return (linear + self.base)[..., : self.states]
 
     def mask(self, *names: str) -> np.ndarray:
         chosen = np.zeros(self.size, bool)

@@ -9,6 +9,7 @@ import numpy as np
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.scale import Scale
 from gpssm.errors import DataError, FitError
+from gpssm.gaussian.distributions import Gaussian
 from gpssm.inference.packing import cut, elapsed, joined
 from gpssm.inference.system import Step
 from gpssm.prediction.estimation import estimate_states
@@ -17,6 +18,8 @@ from gpssm.prediction.simulation import Predicted, simulate
 from gpssm.prediction.warped_mixture import WarpedMixture
 
 MOST_NUMBERS = 2e8
+RECENT_ROWS = (24, 48, 96, 256, 768)
+FORGOTTEN = 0.02  # of the state's standard deviation
 
 
 def check_size(paths: int, rows: int, width: int) -> None:
@@ -58,7 +61,10 @@ class Forecaster:
         for member, count in zip(members, 2 * pairs, strict=True):
             if count:
                 draws = member.model.draws(count, rng)
-                states = estimate_states(member, draws, steps, "origin", self._rows)
+                if only_ends:
+                    states = _ends(member, draws, _recent(member, draws, histories))
+                else:
+                    states = estimate_states(member, draws, steps, "origin")
                 self._parts.append((member, draws, states))
 
     def predict(self, runs: Sequence[Step], windows: Sequence[Window]) -> Predicted:
@@ -79,6 +85,29 @@ class Forecaster:
         return jax.tree.map(
             lambda *stacks: np.concatenate(stacks)[: self._paths, ~steps.start], *predicted
         )
+
+
+def _ends(member: Member, draws: np.ndarray, runs: Sequence[Step]) -> Gaussian:
+    lasts = np.cumsum([len(run.start) for run in runs]) - 1
+    return estimate_states(member, draws, joined(runs), "origin", lasts)
+
+
+def _recent(member: Member, draws: np.ndarray, histories: Sequence[Step]) -> Sequence[Step]:
+    """The histories, less the rows that the filter would have forgotten by their ends.
+
+    Every path filters them, which is most of a forecast's time, so two draws try shorter ones.
+    """
+    longest = max(len(run.start) for run in histories)
+    sizes = [size for size in RECENT_ROWS if 2 * size <= longest]
+    if not sizes or len(draws) < 12 or member.method == "particle":
+        return histories
+    trials = [[cut(run, -size) for run in histories] for size in sizes] + [list(histories)]
+    states = _ends(member, draws[:2], [run for trial in trials for run in trial])
+    mean = states.mean.reshape(2, len(trials), -1)
+    std = np.sqrt(np.abs(np.einsum("...ii->...i", states.cov))).reshape(mean.shape)
+    apart = np.abs(mean - mean[:, -1:]) + np.abs(std - std[:, -1:])
+    differs = ~(apart <= FORGOTTEN * std[:, -1:]).all((0, 2))
+    return trials[min(np.flatnonzero(differs).max(initial=-1) + 1, len(sizes))]
 
 
 def _drifting(paths: Predicted, member: Member, steps: Step, rng: np.random.Generator) -> Predicted:

@@ -20,7 +20,7 @@ from gpssm.inference.particles import (
     run_particle_smoother,
 )
 from gpssm.inference.system import Step, System
-from gpssm.prediction.streaming import GROUP, at_rows, drawn_systems, part, stream, streaming
+from gpssm.prediction.streaming import at_rows, drawn_systems, part, stacked, stream, streaming
 from gpssm.variational.families import smoothed_chain
 
 FEWEST_PARTICLES = 256
@@ -78,13 +78,14 @@ def _pieces(steps: Step) -> Iterator[tuple[int, Step, slice]]:
 def _in_pieces(
     member: Member, systems: list[System], draws: int, steps: Step, kind: Kind
 ) -> Iterator[tuple[int, Gaussian]]:
+    every = stacked(systems, draws)
+
     def one(piece: Step, own: slice, index: int) -> Gaussian:
         randomness = None
         if member.method == "particle":
             shape = len(piece.start), particles_of(member), member.model.structure.states
             randomness = draw_randomness(np.random.default_rng(index), *shape)
-        system = part(systems[index // GROUP], index % GROUP)
-        return part(_states((member.method, kind), system, piece, randomness), own)
+        return part(_states((member.method, kind), part(every, index), piece, randomness), own)
 
     for first, piece, own in _pieces(steps):
         states = in_parallel(partial(one, piece, own), range(draws))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpssm.compiling import Program, each, fused
+from gpssm.compiling import Program, each, fused, resident
 from gpssm.data import float_times
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.units import Units
@@ -15,11 +15,11 @@ from gpssm.errors import DataError, FitError, GPSSMWarning
 from gpssm.gaussian.distributions import Gaussian, mixture_moments
 from gpssm.inference.filtering import filter_step
 from gpssm.inference.linearisers import moment_matched
-from gpssm.inference.packing import joined, refined, steps_of
+from gpssm.inference.packing import refined, steps_of
 from gpssm.inference.particles import Randomness, draw_randomness, particle_step
 from gpssm.inference.system import Step, System
 from gpssm.prediction.estimation import particles_of
-from gpssm.prediction.streaming import drawn_systems, part
+from gpssm.prediction.streaming import drawn_systems, stacked
 
 
 @Program
@@ -46,7 +46,7 @@ class Observer:
         self._particles = particles_of(member) if member.method == "particle" else 0
         self._longest_step = member.model.longest_step
         self._scale = units.states(self._structure.states)
-        self._systems = part(joined(drawn_systems(member.model, draws)), slice(len(draws)))
+        self._systems = resident(stacked(drawn_systems(member.model, draws), len(draws)))
         self.reset()
 
     def reset(self) -> None:

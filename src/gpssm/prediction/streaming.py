@@ -25,7 +25,10 @@ Advance = Callable[[System, Any, Step, Any], Any]  # system, carry, step and noi
 
 @Program
 def _systems(structure: Structure, values: Any, *held: Any) -> System:
-    return jax.vmap(partial(leashed_system, structure, values))(*held)
+    def systems(values: Any, *held: Any) -> System:
+        return jax.vmap(partial(leashed_system, structure, values))(*held)
+
+    return fused(systems)(values, *held)
 
 
 def padded(stacks: Any, size: int, axis: int = 0) -> Any:
@@ -47,7 +50,14 @@ def drawn_systems(
     """One stack for each group of draws."""
     held = draws, leash or leashes(model, draws), remainders
     groups = (part(held, slice(first, first + GROUP)) for first in range(0, len(draws), GROUP))
-    return [_systems(model.structure, model.values, *padded(group, GROUP)) for group in groups]
+    return [
+        _systems.on_device(model.structure, model.values, *padded(one, GROUP)) for one in groups
+    ]
+
+
+def stacked(systems: list[System], count: int) -> System:
+    """The first `count` draws of these groups, as one stack of NumPy arrays."""
+    return jax.tree.map(lambda *stacks: np.concatenate(stacks)[:count], *systems)
 
 
 def streaming(advance: Advance) -> Program:
