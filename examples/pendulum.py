@@ -1,6 +1,6 @@
 """Swing up gymnasium's pendulum from a noisy angle alone: collect, refit, plan, and again.
 
-pip install 'gpssm[gymnasium]'
+pip install '.[gymnasium]'
 python examples/pendulum.py
 """
 

@@ -29,7 +29,7 @@ def test_the_inputs_are_those_of_least_squares_control():
             miss = 1.0 - x * SLOPE ** np.arange(1, 7)
             return np.linalg.solve(response.T @ response + 0.5 * np.eye(6), response.T @ miss)[0]
 
-    planner = Planner(linear_fit(), tracking, horizon=6, bounds=(-2, 2), plans=256)
+    planner = Planner(linear_fit(), tracking, horizon=6, bounds=(-2, 2))
     np.testing.assert_allclose(closed_loop(planner), closed_loop(Exact()), atol=0.08)
 
 
