@@ -84,7 +84,8 @@ def test_extending(run, monkeypatch):
     names = run("docs/extending.md")
     assert names["fit"].transition([1.5]).mean.item() == pytest.approx(2.6 * np.sin(1.5), abs=0.05)
     monkeypatch.setitem(LINEARISERS, "slf", names["cautious"])
-    system = gpssm.StateSpace(lambda x, u: x**2, 0.01, 1.0, ([1.0], 0.1))
+    noises = {"process_noise": 0.01, "observation_noise": 1.0}
+    system = gpssm.StateSpace(lambda x, u: x**2, initial_state=([1.0], 0.1), **noises)
     states = system.filter(gpssm.Data.from_arrays([np.nan, np.nan]), method="slf")
     assert states.cov[1].item() == pytest.approx(4 * 0.1 + 2 * 0.1**2 + 0.01)
 

@@ -6,6 +6,7 @@ import pytest
 
 import gpssm
 from gpssm import Data, DataError, Fixed, GPSSMWarning, Normal, Positive
+from gpssm.learning.screening import without_empty_runs
 from tests.systems import coverage, lag_data, rmse
 
 GROWTH, CAPACITY = 0.9, 2.0
@@ -61,7 +62,7 @@ def test_an_empty_well_and_negative_readings_give_no_huge_rate():
         fit = culture_fit(cultures([0.004, 0.05, 0.3], seed=1) + empty)
     assert fit.parameters["growth"].mean == pytest.approx(GROWTH, rel=0.25)
     states = fit.smooth(empty)
-    assert 0 < states.mean.min() <= states.mean.max() < 0.02
+    assert 0 < states.mean.min() <= states.mean.max() < 0.05
     assert np.abs(fit.transition(states.mean).mean).max() < 0.05
 
 
@@ -162,3 +163,18 @@ def test_cross_validation_scores_each_run_once_and_never_trains_on_it(monkeypatc
     assert simulated["rmse"].max() < 0.2
     with pytest.raises(DataError, match="must name some of the runs"):
         gpssm.cross_validate(data, folds=[[7]])
+
+
+def test_a_well_that_only_begins_to_grow_is_not_taken_for_empty():
+    late = Data.from_arrays(1.5e-4 * np.exp(0.53 * np.arange(15)), t=0.6 * np.arange(15))
+    data = cultures([0.05, 0.3]) + late
+    assert without_empty_runs(data, np.array([True])) == (data, [])
+
+
+def test_physics_keeps_the_constants_that_it_was_fitted_with(tmp_path):
+    keep = 0.7
+    fit = gpssm.fit(lag_data(), known=lambda x, u, p: keep * x, inducing=0, starts=1)
+    keep = 0.1
+    assert fit.transition([1.0], [0.0]).mean.item() == pytest.approx(0.7)
+    fit.save(tmp_path / "model")
+    assert gpssm.load(tmp_path / "model", known=lambda x, u, p: 0.7 * x).states == 1

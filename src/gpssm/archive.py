@@ -4,7 +4,9 @@ import io
 import json
 import os
 import zipfile
-from dataclasses import asdict, fields
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import jax
@@ -84,6 +86,8 @@ def _beliefs_to_json(beliefs: dict[str, Belief]) -> dict[str, Any]:
 def write_archive(record: Record, path: str | os.PathLike[str]) -> None:
     """Write beside the target and then swap, so that a failure leaves an earlier file intact."""
     members, kernel = [*record.members, record.baseline], _kernel_to_json(record.options.kernel)
+    physics = members[0].model.structure.physics
+    as_fitted = replace(record.options, known=physics.function) if physics else record.options
     document = {
         "format": FORMAT,
         "columns": asdict(record.columns),
@@ -91,7 +95,7 @@ def write_archive(record: Record, path: str | os.PathLike[str]) -> None:
         "options": _plain(record.options, "kernel", "known", "parameters"),
         "priors": _beliefs_to_json(record.options.parameters),
         "parameters": _beliefs_to_json(record.parameters),
-        "known_probe": _probe_known(record.options, record.units),
+        "known_probe": _probe_known(as_fitted, record.units),
         "kernel": kernel,
         "kernel_probe": _probe(record.baseline.model.structure) if kernel is None else None,
         "interval": record.interval,
@@ -124,9 +128,21 @@ def write_archive(record: Record, path: str | os.PathLike[str]) -> None:
 def read_archive(
     path: str | os.PathLike[str], kernel: KernelFunction | None, known: Known | None
 ) -> Record:
+    with _opened(path) as archive:
+        return _record(archive, kernel, known)
+
+
+def read_account(path: str | os.PathLike[str]) -> Account:
+    """The part of a file that needs none of the user's functions."""
+    with _opened(path) as archive:
+        return Account(**json.loads(archive.read(DOCUMENT))["account"])
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
-            return _record(archive, kernel, known)
+            yield archive
     except DataError as error:
         raise DataError(f"{path}: {error}") from None
     except OSError as error:

@@ -6,10 +6,11 @@ import os
 import threading
 import time
 import warnings
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from gpssm.archive import read_archive, write_archive
+from gpssm.archive import read_account, read_archive, write_archive
 from gpssm.data import Data
 from gpssm.errors import DataError, GPSSMWarning
 from gpssm.kernels import DEFAULT_KERNEL
@@ -26,7 +27,9 @@ class Checkpoint:
             raise DataError(f"{path}: the checkpoint's folder does not exist.")
         # The model file has its own check that these two functions are the same.
         plain = asdict(replace(options, known=None, kernel=DEFAULT_KERNEL))
-        text = json.dumps([plain, repr(data.columns)], default=lambda array: array.tolist())
+        text = json.dumps(
+            [plain, options.known is None, repr(data.columns)], default=lambda array: array.tolist()
+        )
         digest = hashlib.sha256(text.encode())
         for run in data.runs:
             for array in (run.outputs, run.inputs, run.times):
@@ -37,13 +40,13 @@ class Checkpoint:
     def unfinished(self) -> Record | None:
         if not self._path.exists():
             return None
-        record = read_archive(self._path, self._options.kernel, self._options.known)
-        if not record.account.unfinished:
+        if not (digest := read_account(self._path).unfinished):
             raise DataError(f"{self._path}: is a finished model. Give the checkpoint another name.")
-        if (record.account.unfinished, record.options.kernel) != (
-            self._digest,
-            self._options.kernel,
-        ):
+        record, options = None, self._options
+        if digest == self._digest:
+            with suppress(DataError):  # it was made with another function
+                record = read_archive(self._path, options.kernel, options.known)
+        if record is None or record.options.kernel != options.kernel:
             note = f"{self._path} belongs to other data or options, so this fit starts afresh."
             warnings.warn(note, GPSSMWarning, stacklevel=3)
             return None

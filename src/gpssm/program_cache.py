@@ -58,7 +58,7 @@ class _OwnCodeOnly(pickle.Pickler):
 
 def name_of(function: Any, signature: Any) -> str | None:
     """None where a user's function is involved, since its name does not show a change in it."""
-    if _folder is None or not function.__module__.startswith("gpssm."):
+    if _folder is None or jax.device_count() > 1 or not function.__module__.startswith("gpssm."):
         return None
     with suppress(Exception):
         _OwnCodeOnly(io.BytesIO()).dump(signature)

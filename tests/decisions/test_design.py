@@ -56,3 +56,8 @@ def test_far_from_the_inducing_points_the_gain_is_that_of_the_whole_posterior():
 def test_what_is_no_candidate_is_explained(candidates):
     with pytest.raises(DataError, match=r"Data|input"):
         linear_fit().information_gain(candidates)
+
+
+def test_a_candidate_too_long_for_memory_is_refused():
+    with pytest.raises(DataError, match="shorter"):
+        linear_fit().information_gain(experiment(0.0, np.zeros(200_000)))

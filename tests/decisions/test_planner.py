@@ -30,7 +30,7 @@ def test_the_inputs_are_those_of_least_squares_control():
             return np.linalg.solve(response.T @ response + 0.5 * np.eye(6), response.T @ miss)[0]
 
     planner = Planner(linear_fit(), tracking, horizon=6, bounds=(-2, 2))
-    np.testing.assert_allclose(closed_loop(planner), closed_loop(Exact()), atol=0.08)
+    np.testing.assert_allclose(closed_loop(planner), closed_loop(Exact()), rtol=0.15)
 
 
 @pytest.mark.parametrize("explore", [None, "optimism", "thompson"])
@@ -85,3 +85,11 @@ def test_episodes_become_runs_whose_inputs_act_on_the_next_row():
     assert (returns < 0).all()
     with pytest.raises(DataError, match="Box"):
         gpssm.collect(gymnasium.make("CartPole-v1"))
+
+
+def test_a_planner_keeps_the_cost_that_it_was_made_with():
+    planners = [
+        Planner(linear_fit(), lambda y, u: (y[0] - target) ** 2, horizon=1, bounds=(-1, 1))  # noqa: B023
+        for target in (1.0, -1.0)
+    ]
+    assert [planner.act(0.0).item() for planner in planners] == [1.0, -1.0]

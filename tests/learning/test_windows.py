@@ -1,5 +1,7 @@
 """Long records, and objectives that are shared among devices."""
 
+import functools
+import operator
 import socket
 import subprocess
 import sys
@@ -57,8 +59,10 @@ def test_windows_agree_with_the_whole_record(monkeypatch):
     first, second = (fit.transition(POINTS, INPUTS) for fit in (whole, sampled))
     assert (np.abs(first.mean - second.mean) < 3 * np.hypot(first.std, second.std)).all()
     assert rmse(second.mean, lag(POINTS, INPUTS)) < 0.02
-    with pytest.raises(DataError, match="free-form has parameters for every step"):
-        quick_fit(data, method="free-form")
+    runs = functools.reduce(operator.add, [lag_data(seed) for seed in range(6)])
+    assert not quick_fit(runs, initial_state=([0.0], 1e-4)).record.account.sampled
+    with pytest.raises(DataError, match="all rows at once"):
+        quick_fit(lag_data(rows=100_001), method="free-form")
 
 
 @pytest.mark.parametrize("method", ["scout", "slf"])

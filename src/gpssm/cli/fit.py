@@ -58,7 +58,7 @@ def fit(
     FILE is CSV, TSV, text, xlsx, Parquet, .mat or .npz. Give columns by name, or by position from
     0. The saved model never sees the rows of --holdout.
     """
-    checkpoint = out.with_name(f"{out.name}.checkpoint")
+    checkpoint = Path(f"{out}.checkpoint")
     check_destinations([out, report, checkpoint], [file])
     check_page_name(report)
     data = gpssm.read(file, outputs, inputs, time, sequence, **reader)

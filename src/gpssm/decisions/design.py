@@ -18,7 +18,7 @@ from gpssm.dynamics.structure import UNCERTAIN, Structure
 from gpssm.errors import DataError, FitError
 from gpssm.gaussian.algebra import Array
 from gpssm.gaussian.distributions import Gaussian
-from gpssm.inference.packing import joined, pack, refined, rounded
+from gpssm.inference.packing import joined, pack, refined, rounded, stack_of
 from gpssm.inference.system import Step, System
 from gpssm.learning.inducing import extended
 from gpssm.learning.information import chain_rule, innovation_rows
@@ -59,8 +59,10 @@ def _start(model: Model, run: Step) -> Gaussian:
 def _sensitivities(model: Model, runs: Sequence[Step]) -> list[np.ndarray]:
     """G for each run, as (futures, rows, numbers)."""
     rng, size = np.random.default_rng(0), model.structure.states
-    starts = jax.tree.map(lambda *parts: np.stack(parts), *(_start(model, run) for run in runs))
-    origins = jax.tree.map(lambda stack: np.stack([stack] * FUTURES), starts)
+    lengths = [rounded(len(refined(run, model.longest_step)[0].start)) for run in runs]
+    _check_size(model.structure, lengths)
+    starts = stack_of([_start(model, run) for run in runs])
+    origins = stack_of([starts] * FUTURES)
     draws = model.draws(FUTURES, rng)
     states, readings = paths(model, draws, origins, joined(runs), rng, lambda both: both)
     if not np.isfinite(states).all():
@@ -82,19 +84,11 @@ def _sensitivities(model: Model, runs: Sequence[Step]) -> list[np.ndarray]:
         run = run._replace(reading=outcome * observed, observed=observed)
         return pack([refined(run, model.longest_step)[0]], rows)
 
-    lengths = [rounded(len(refined(run, model.longest_step)[0].start)) for run in runs]
-    width = max(factor.shape[1], 1)
-    if (
-        FUTURES * width * np.minimum(np.multiply(lengths, structure.outputs), width).sum()
-        > MOST_NUMBERS
-    ):
-        raise DataError(f"{len(runs)} candidates of this length are too many at once. Give fewer.")
-
     def of_group(group: np.ndarray) -> list[np.ndarray]:
         own_starts, futures = padded(jax.tree.map(lambda s: s[group], starts), GROUP), []
         for future, draw in enumerate(draws):
             read = [as_read(runs[at], outcomes[at][future], lengths[at]) for at in group]
-            steps = padded(jax.tree.map(lambda *parts: np.stack(parts), *read), GROUP)
+            steps = padded(stack_of(read), GROUP)
             pairs = zip(_rows(structure, draw, own_starts, steps), read, strict=False)
             futures.append([_compact(rows[own.observed > 0] @ to_numbers) for rows, own in pairs])
         return [np.stack(parts) for parts in zip(*futures, strict=True)]
@@ -105,6 +99,16 @@ def _sensitivities(model: Model, runs: Sequence[Step]) -> list[np.ndarray]:
     return [found[at] for at in np.argsort(np.concatenate(groups))]
 
 
+def _check_size(structure: Structure, lengths: Sequence[int]) -> None:
+    width = structure.steering + ADDED_POINTS * (2 * structure.states + structure.inputs)
+    rows = structure.outputs * np.array(lengths)
+    if width * (FUTURES * np.minimum(rows, width).sum() + 2 * GROUP * rows.max()) > MOST_NUMBERS:
+        raise DataError(
+            f"These candidates pass the limit of {MOST_NUMBERS:.0e} numbers. "
+            "Give fewer at once, or shorter ones."
+        )
+
+
 def _with_zeros(structure: Structure, draw: np.ndarray) -> dict[str, np.ndarray]:
     drawn = {name: structure.block(draw, name) for name in UNCERTAIN}
     return drawn | {"weights": np.pad(drawn["weights"], ((0, 0), (0, ADDED_POINTS)))}
@@ -112,7 +116,7 @@ def _with_zeros(structure: Structure, draw: np.ndarray) -> dict[str, np.ndarray]
 
 def _compact(rows: np.ndarray) -> np.ndarray:
     """With the same GᵀG, and no more rows than columns."""
-    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
+    return np.asarray(np.linalg.qr(rows, mode="r")) if rows.shape[-2] > rows.shape[-1] else rows
 
 
 def _gain(sensitivity: np.ndarray) -> float:
@@ -125,7 +129,7 @@ class Design:
 
     def __init__(self, model: Model, candidates: Sequence[Sequence[Step]]) -> None:
         found: Any = iter(_sensitivities(model, [run for runs in candidates for run in runs]))
-        self._left = [np.concatenate([next(found) for _ in runs], axis=1) for runs in candidates]
+        self._left = [_compact(np.hstack([next(found) for _ in runs])) for runs in candidates]
         if not all(np.isfinite(one).all() for one in self._left):
             raise FitError("A candidate's filter overflowed. Check the units of its inputs.")
 

@@ -17,6 +17,7 @@ from gpssm.dynamics.structure import Structure
 from gpssm.dynamics.units import Units
 from gpssm.errors import DataError
 from gpssm.gaussian.algebra import Array
+from gpssm.kernels import Matern
 
 TANGENT_DRAWS = 2048
 
@@ -91,17 +92,18 @@ def sampled_dynamics(model: Model, units: Units, seed: int) -> Callable[..., Arr
     remainder = jax.tree.map(lambda stack: stack[0], draw_remainders(structure, 1, rng))
     gp = _drawn_gp(structure, model.values, model.draws(1, rng)[0], remainder)
     function = _in_float64(partial(_in_user_units, units.continuous, Frame.of(model, units), gp))
+    at_rows = jnp.vectorize(lambda x, u: function(jnp.append(x, u)), signature="(s),(i)->(s)")
 
     def dynamics(x: Array, u: Array = ()) -> Array:
         """The next state, or the drift, at one state and input; or at each row of them."""
-        x, u = (jnp.atleast_1d(jnp.asarray(() if one is None else one, float)) for one in (x, u))
+        x, u = (jnp.atleast_1d(jnp.asarray(() if one is None else one)) for one in (x, u))
+        x = x.astype(jnp.result_type(x, float))
         if (x.shape[-1], u.shape[-1]) != (structure.states, structure.inputs):
             raise DataError(
                 f"These dynamics take {structure.states} state(s) and {structure.inputs} input(s), "
                 f"not x of shape {x.shape} and u of shape {u.shape}."
             )
-        at_one = lambda x, u: function(jnp.concatenate([x, u]))  # noqa: E731
-        return jnp.vectorize(at_one, signature="(s),(i)->(s)")(x, u)
+        return at_rows(x, u.astype(x.dtype))
 
     return dynamics
 
@@ -119,6 +121,8 @@ def _tangents(structure: Structure, values: Array, frame: Frame, point: Array, *
 def linearised(model: Model, units: Units, points: np.ndarray) -> Linearisation:
     """The tangent of the posterior mean, and the covariance of those of many whole functions."""
     structure, rng, size = model.structure, np.random.default_rng(0), model.structure.states
+    if structure.kernel == Matern(0.5):
+        raise DataError("Functions under Matern(0.5) have no slope. Fit with a smoother kernel.")
     drawn = model.draws(TANGENT_DRAWS, rng), draw_remainders(structure, TANGENT_DRAWS, rng)
     frame = Frame.of(model, units)
     parts = [_tangents(structure, model.values, frame, point, *drawn) for point in points]

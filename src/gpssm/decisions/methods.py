@@ -56,11 +56,11 @@ class Deciding:
 
     def _design(self, candidates: Data | Sequence[Data]) -> tuple[Design, list[Any]]:
         if isinstance(candidates, Data):
-            groups = [[run] for run in self._predictor.checked(candidates).runs]
+            groups = [[run] for run in self._predictor.screened(candidates).runs]
             labels = [at if run.label is None else run.label for at, (run,) in enumerate(groups)]
         elif isinstance(candidates, Sequence) and candidates:
             checked = (
-                self._predictor.checked(as_data(one, "Each candidate")) for one in candidates
+                self._predictor.screened(as_data(one, "Each candidate")) for one in candidates
             )
             groups, labels = [list(one.runs) for one in checked], list(range(len(candidates)))
         else:

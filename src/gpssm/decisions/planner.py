@@ -8,7 +8,7 @@ import scipy.signal
 
 from gpssm.compiling import resident
 from gpssm.decisions.rollouts import Cost, costs
-from gpssm.dynamics.user_functions import fingerprint, traced_shape
+from gpssm.dynamics.user_functions import frozen, traced_shape
 from gpssm.errors import DataError, FitError
 from gpssm.gaussian.algebra import Array
 from gpssm.learning.options import numbers, one_of, spread_over, whole_number
@@ -34,6 +34,7 @@ class Planner:
     Args:
         fit: a model with inputs.
         cost: `cost(y, u)`, in JAX, of an input and the noise-free outputs in the row after it.
+            Variables that it refers to are read now, so a new set-point needs a new planner.
         horizon: how many rows to plan ahead.
         bounds: the lowest and the highest input, as numbers or one of each per input.
         seed: the same seed and readings give the same inputs.
@@ -70,7 +71,9 @@ class Planner:
         if traced_shape("cost", cost, y=structure.outputs, u=structure.inputs) not in ((), (1,)):
             raise DataError("cost(y, u) must return one number. Sum over outputs and inputs.")
         substeps = max(1, int(np.ceil(1 / self._lead.model.longest_step)))
-        self._cost = Cost(cost, fingerprint(cost, structure.outputs, structure.inputs), substeps)
+        self._cost = Cost(
+            *frozen(cost, np.ones(structure.outputs), np.ones(structure.inputs)), substeps
+        )
         if plans is None:
             plans = int(np.clip(WORK / (substeps * max(structure.inducing, 1) ** 2), 48, 192))
         self._horizon, self._plans = (
@@ -119,9 +122,7 @@ class Planner:
         for _ in range(rounds):
             tried = np.clip(plan + spread * self._changes(), -1, 1)
             tried[:2] = plan, best
-            table = costs(
-                self._cost, scales, 1.0, self._inputs(tried), self._systems, beliefs, noise
-            )
+            table = costs(self._cost, scales, self._inputs(tried), self._systems, beliefs, noise)
             scores = self._over_draws(np.where(np.isnan(table), np.inf, table), axis=0)
             if not np.isfinite(scores).any():
                 raise FitError("The cost is not finite for any plan. Check it wherever y may go.")

@@ -28,27 +28,25 @@ class Cost:
 def costs(cost: Cost, *arguments: Any) -> Array:
     """(draws, plans). Under one draw all plans meet the same noise, so that only they differ.
 
-    The arguments are the scales of the outputs and inputs, the gap between rows, the plans in the
+    The arguments are the scales of the outputs and inputs, the plans in the
     user's units, and for each draw its system, its belief and its noise.
     """
 
-    def total(scales: tuple[Scale, Scale], gap: Array, plan: Array, *drawn: Any) -> Array:
+    def total(scales: tuple[Scale, Scale], plan: Array, *drawn: Any) -> Array:
         (outputs, inputs), (system, belief, noise) = scales, drawn
 
         def advance(state: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
             scaled = (row[0] - inputs.offset) / inputs.size
-            step = Step(np.False_, scaled, None, None, None, gap / cost.substeps)
+            step = Step(np.False_, scaled, None, None, None, 1 / cost.substeps)
             state = jax.lax.scan(lambda *own: (_move(system, step, *own), None), state, row[1])[0]
             seen = levels(outputs, system.sensor.at(state))
-            return state, jnp.asarray(cost.function(seen, row[0]), float).sum()
+            return state, cost.function(seen, row[0]).sum()
 
         first = belief.mean + matvec(cholesky(belief.cov), noise[0, 0, : len(belief.mean)])
         return jax.lax.scan(advance, first, (plan, noise[1:]))[1].sum()
 
-    def table(scales: Any, gap: Array, plans: Array, *stacks: Any) -> Array:
-        return each(
-            lambda *drawn: jax.vmap(lambda one: total(scales, gap, one, *drawn))(plans), *stacks
-        )
+    def table(scales: Any, plans: Array, *stacks: Any) -> Array:
+        return each(lambda *drawn: jax.vmap(lambda one: total(scales, one, *drawn))(plans), *stacks)
 
     return fused(table)(*arguments)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpssm.dynamics.structure import Structure, process_noise
+from gpssm.gaussian.distributions import opposite_pairs
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,9 @@ class Model:
 
     def offsets(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Draws from the posterior less its mean, in opposite pairs, one vector a row."""
-        half = rng.standard_normal(((count + 1) // 2, 1, self.structure.uncertain)) @ self.spread.T
+        size = self.structure.uncertain
         offsets = np.zeros((count, self.structure.size))
-        paired = np.concatenate([half, -half], axis=1).reshape(-1, self.structure.uncertain)
-        offsets[:, : self.structure.uncertain] = paired[:count]
+        offsets[:, :size] = opposite_pairs(rng, count, size) @ self.spread.T
         return offsets
 
     def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:

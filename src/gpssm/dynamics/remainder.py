@@ -12,6 +12,7 @@ import numpy as np
 from gpssm.dynamics.sparse_gp import Remainder, SparseGP, has_spectrum
 from gpssm.dynamics.structure import Structure
 from gpssm.gaussian.algebra import whitener
+from gpssm.gaussian.distributions import opposite_pairs
 
 FEATURES = 32  # each draw has its own, so the covariance over draws is exact at any number
 SITES, SITE_SPREAD = 96, 2.0  # for a kernel without a spectrum; in standard deviations of the data
@@ -27,10 +28,8 @@ def draw_remainders(structure: Structure, count: int, rng: np.random.Generator) 
     else:
         sites = SITE_SPREAD * rng.standard_normal(shape)
     phases = rng.uniform(0, 2 * np.pi, (pairs, features))
-    weights = rng.standard_normal((pairs, structure.states, features))
-    drawn = Remainder(*(np.repeat(part, 2, axis=0)[:count] for part in (sites, phases, weights)))
-    drawn.weights[1::2] *= -1
-    return drawn
+    sites, phases = (np.repeat(part, 2, axis=0)[:count] for part in (sites, phases))
+    return Remainder(sites, phases, opposite_pairs(rng, count, structure.states, features))
 
 
 def completed(structure: Structure, gp: SparseGP, drawn: Remainder) -> SparseGP:

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import jaxpr_as_fun
 
 from gpssm.errors import DataError
 
@@ -49,11 +50,20 @@ def on_vectors(known: Callable[..., Any], parameters: Sequence[str]) -> Callable
     return lambda x, u, p: known(x, u, {name: p[at] for at, name in enumerate(parameters)})
 
 
-def fingerprint(function: Callable[..., Any], *sizes: int) -> str:
-    """Of what `function` computes now, the values of any variables that it refers to included."""
+def frozen(function: Callable[..., Any], *examples: Any) -> tuple[Callable[..., Any], str]:
+    """`function` as it computes now, for arguments like these, and a fingerprint of that.
+
+    Programs are traced when first used, by when a variable that it refers to may have changed.
+    """
     with jax.enable_x64(True):
-        lowered = jax.jit(lambda *values: function(*values)).lower(*map(np.ones, sizes))
-    return hashlib.sha256(lowered.as_text().encode()).hexdigest()
+        traced = jax.make_jaxpr(lambda *values: jnp.asarray(function(*values), float))(*examples)
+        run = jaxpr_as_fun(traced.replace(consts=[np.array(one) for one in traced.consts]))
+
+        def fixed(*values: Any) -> Any:
+            return run(*jax.tree.leaves(values))[0]
+
+        text = jax.jit(fixed).lower(*examples).as_text()
+    return fixed, hashlib.sha256(text.encode()).hexdigest()
 
 
 def _raise_if_out_of_bounds(function: Callable[..., Any], vectors: list[np.ndarray]) -> None:

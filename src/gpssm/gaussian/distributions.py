@@ -78,3 +78,9 @@ def mixture_moments(parts: Gaussian) -> Gaussian:
     mean = parts.mean.mean(0)
     apart = parts.mean - mean
     return Gaussian(mean, (parts.cov + apart[..., :, None] * apart[..., None, :]).mean(0))
+
+
+def opposite_pairs(rng: np.random.Generator, count: int, *shape: int) -> np.ndarray:
+    """Standard normal draws, each followed by its negative, which cancels much sampling error."""
+    half = rng.standard_normal(((count + 1) // 2, *shape))
+    return np.stack([half, -half], axis=1).reshape(2 * len(half), *shape)[:count]

@@ -119,3 +119,7 @@ def blocks(stacks: Any, rows: int) -> list[Any]:
 
 def joined(parts: Sequence[Any]) -> Any:
     return jax.tree.map(lambda *stacks: np.concatenate(stacks), *parts)
+
+
+def stack_of(parts: Sequence[Any]) -> Any:
+    return jax.tree.map(lambda *arrays: np.stack(arrays), *parts)

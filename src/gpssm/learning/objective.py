@@ -10,7 +10,7 @@ from gpssm.compiling import Program, fused, in_parallel, on_cpu
 from gpssm.dynamics.model import Model
 from gpssm.dynamics.structure import Structure
 from gpssm.gaussian.algebra import Array
-from gpssm.inference.packing import blocks, elapsed, joined
+from gpssm.inference.packing import blocks, elapsed, joined, stack_of
 from gpssm.inference.particles import draw_randomness
 from gpssm.inference.system import Step
 from gpssm.learning.information import information
@@ -131,7 +131,7 @@ class Objective:
         if self.method == "particle":
             shape = self._rows, self.particles, self.structure.states
             parts = [draw_randomness(self.rng, *shape) for _ in range(draws)]
-            return Extras(jax.tree.map(lambda *arrays: np.stack(arrays), *parts))
+            return Extras(stack_of(parts))
         return Extras()
 
     def _follow_effective_size(self, sizes: np.ndarray) -> None:

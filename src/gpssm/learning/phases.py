@@ -51,7 +51,7 @@ def block_for(runs: Sequence[Step], earlier: int, whole: bool, longest_step: flo
     """
     runs = [refined(run, longest_step)[0] for run in runs]
     longest = max(len(run.start) for run in runs)
-    if length(runs) > LONG:
+    if length(runs) > LONG and not whole:
         return LONGEST_BLOCK
     if earlier * (1 if whole else 2) >= longest:
         return earlier
@@ -177,7 +177,10 @@ class Phases:
 
     @property
     def long(self) -> bool:
-        return length(self._on_grid) > LONG
+        """Whether to train on windows. Neither of these options holds in the middle of a run."""
+        options = self.task.options
+        whole = options.initial_state is not None or options.method == "free-form"
+        return length(self._on_grid) > LONG and not whole
 
     @cached_property
     def mesh(self) -> Mesh | None:

@@ -55,9 +55,13 @@ def without_empty_runs(data: Data, positive: np.ndarray) -> tuple[Data, list[str
     high = np.nanquantile(np.abs(data.y), 0.9, axis=0)
 
     def reads_zero(run: Run) -> bool:
+        """No further from zero, in mean square, than from one row to the next."""
         readings = np.ma.masked_invalid(run.outputs)
-        spread = readings.std(0)
-        return len(run) > 2 and bool(((readings.mean(0) <= spread) & (spread < 0.05 * high)).all())
+        level, jitter = (
+            np.ma.sqrt((one**2).mean(0)) for one in (readings, np.ma.diff(readings, axis=0))
+        )
+        flat = (level <= jitter) & (level < 0.02 * high)
+        return len(run) > 2 and bool(np.ma.filled(flat, False).all())
 
     zero = [reads_zero(run) for run in data.runs]
     tried = {run.inputs[0].tobytes() for run, own in zip(data.runs, zero, strict=True) if not own}

@@ -12,6 +12,7 @@ from gpssm.compiling import Program, each, fused, on_cpu
 from gpssm.dynamics.structure import Structure
 from gpssm.errors import DataError, FitError
 from gpssm.gaussian.algebra import Array
+from gpssm.inference.packing import stack_of
 from gpssm.inference.system import Step
 from gpssm.variational.families import Extras, data_term
 
@@ -55,7 +56,7 @@ def sharded_value_and_gradient(
     blocks: Sequence[Step],
 ) -> tuple[float, np.ndarray]:
     spare = -len(blocks) % static[2].size
-    stacked = jax.tree.map(lambda *parts: np.stack(parts), *blocks, *[blocks[0]] * spare)
+    stacked = stack_of([*blocks, *[blocks[0]] * spare])
     value, gradient, apart = _summed(static, values, offsets, np.pad(signs, (0, spare)), stacked)
     if apart:
         raise FitError(

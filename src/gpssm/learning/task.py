@@ -10,7 +10,7 @@ from gpssm.dynamics.model import Model
 from gpssm.dynamics.physics import Physics
 from gpssm.dynamics.structure import Structure
 from gpssm.dynamics.units import Units
-from gpssm.dynamics.user_functions import fingerprint, on_vectors, traced_shape
+from gpssm.dynamics.user_functions import frozen, traced_shape
 from gpssm.errors import DataError
 from gpssm.learning.options import HOLDABLE, MOST_NUMBERS, Options, spread_over
 from gpssm.learning.setting import state_names
@@ -76,10 +76,13 @@ class Task:
         known, states, priors = self.options.known, self.options.states, self.options.parameters
         if known is None or states is None:
             return None
-        sizes = states, len(self.columns.inputs), len(priors)
+        examples = (
+            np.ones(states),
+            np.ones(len(self.columns.inputs)),
+            {p: np.ones(()) for p in priors},
+        )
         logged = [*self.units.variables(states).logged, *(p.positive for p in priors.values())]
-        mark = fingerprint(on_vectors(known, list(priors)), *sizes)
-        return Physics(known, mark, tuple(priors), tuple(map(bool, logged)))
+        return Physics(*frozen(known, *examples), tuple(priors), tuple(map(bool, logged)))
 
     def _given(self, structure: Structure) -> np.ndarray:
         """A model's vector, with NaN for all that is to be learnt."""

@@ -13,6 +13,7 @@ from jax.sharding import Mesh
 from threadpoolctl import threadpool_limits
 
 from gpssm.data import Data
+from gpssm.dynamics.parameters import Belief
 from gpssm.dynamics.units import Units, acting_inputs
 from gpssm.dynamics.wild import without_wild_readings
 from gpssm.errors import DataError, GPSSMWarning
@@ -34,8 +35,8 @@ from gpssm.learning.selection import Search
 from gpssm.learning.setting import settled
 from gpssm.learning.sharding import mesh_of
 from gpssm.learning.task import RESOLUTION, Task, on_grid
-from gpssm.learning.windows import LONG
 
+MOST_WHOLE_ROWS = 100_000
 FURTHEST_REFIT = 30.0  # standard deviations of the first fit's data
 INTERRUPTED = "Training was interrupted. This is the best model so far, alone and unconverged."
 
@@ -67,6 +68,7 @@ def train(data: Data, options: Options, conduct: Conduct, unfinished: Record | N
 
 
 def retrain(old: Record, data: Data, hold: tuple[str, ...], conduct: Conduct) -> Record:
+    check_trainable(data)
     if not hold and _outgrown(old, data):
         fresh = train(data, replace(old.options, continuous=old.units.continuous), conduct, None)
         return replace(fresh, options=old.options, interval=fresh.interval or old.interval)
@@ -81,7 +83,9 @@ def _outgrown(old: Record, data: Data) -> bool:
     was_constant = np.ptp(model.visited[:, model.structure.states :], axis=0) == 0
     varies = inputs.max(0, initial=0.0) > RESOLUTION
     outputs = np.abs(old.units.outputs.scaled(data.y))
-    far = (outputs > FURTHEST_REFIT).mean() > 0.2 or (inputs > FURTHEST_REFIT).any()
+    far = (outputs[~np.isnan(outputs)] > FURTHEST_REFIT).mean() > 0.2 or (
+        inputs > FURTHEST_REFIT
+    ).any()
     return bool(far or (was_constant & varies).any())
 
 
@@ -116,6 +120,10 @@ def _record(
         if conduct.keep and chosen and outcome.baseline:
             conduct.keep(record_of(outcome))
 
+    def examined(outcome: Outcome) -> tuple[Diagnosis, dict[str, Belief], list[str]]:
+        lead = outcome.members[0]
+        return stages.whole.diagnose(lead), *stages.whole.identified(lead)
+
     whole = _phases(Task(options, units, data.columns), data, old, mesh_of(conduct.devices))
     stages = Stages(whole, Progress(conduct.progress), np.random.default_rng(options.seed), note)
     chosen = old and Outcome(old.members, old.baseline, old.account.candidates, old.account.reasons)
@@ -125,13 +133,14 @@ def _record(
         try:
             chosen = chosen or Search(stages).choose()
             outcome = finishing(finish, chosen)
+            so_far[:] = [outcome]
+            diagnosis, parameters, doubts = examined(outcome)
         except KeyboardInterrupt:
             if not so_far or jax.process_count() > 1:
                 raise
             chosen, interrupted = None, True  # what is kept on disk stays as it is
             outcome = finish.briefly(replace(so_far[0], members=so_far[0].members[:1]), 1, 1)
-        diagnosis = stages.whole.diagnose(outcome.members[0])
-        parameters, doubts = stages.whole.identified(outcome.members[0])
+            diagnosis, parameters, doubts = examined(outcome)
     _warn([*finish.warnings, *doubts, *[INTERRUPTED] * interrupted], notes)
 
     record = record_of(outcome)
@@ -167,13 +176,12 @@ def _phases(task: Task, data: Data, old: Record | None, mesh: Mesh | None) -> Ph
         for run in runs
     ]
     whole = task.options.initial_state is not None
+    if (whole or task.options.method == "free-form") and len(data) > MOST_WHOLE_ROWS:
+        raise DataError(
+            "A given initial_state, or free-form, trains on all rows at once, and takes at most "
+            f"{MOST_WHOLE_ROWS}. Leave that option out, or give fewer rows."
+        )
     runs = runs if whole else without_pauses(runs)
     step = FIRST_STEP if task.units.continuous else np.inf
     step, block = (old.members[0].model.longest_step, old.block) if old else (step, 0)
-    phases = Phases(task, runs, block_for(runs, block, whole, step), step, mesh)
-    if phases.long and task.options.method == "free-form":
-        raise DataError(
-            f"free-form has parameters for every step, and takes at most {LONG} steps. "
-            "Use slf, or fewer rows."
-        )
-    return phases
+    return Phases(task, runs, block_for(runs, block, whole, step), step, mesh)

@@ -9,7 +9,7 @@ import numpy as np
 from gpssm.dynamics.member import Member
 from gpssm.dynamics.scale import Scale
 from gpssm.errors import DataError, FitError
-from gpssm.gaussian.distributions import Gaussian
+from gpssm.gaussian.distributions import Gaussian, opposite_pairs
 from gpssm.inference.packing import cut, elapsed, joined
 from gpssm.inference.system import Step
 from gpssm.prediction.estimation import estimate_states
@@ -113,8 +113,7 @@ def _recent(member: Member, draws: np.ndarray, histories: Sequence[Step]) -> Seq
 def _drifting(paths: Predicted, member: Member, steps: Step, rng: np.random.Generator) -> Predicted:
     """Each pair of paths drifts apart steadily, for as long as the training record lasted."""
     ahead = elapsed(steps)
-    ends = np.repeat(rng.standard_normal((len(paths.mean) // 2, 1, len(member.drift))), 2, axis=0)
-    ends[1::2] *= -1
+    ends = opposite_pairs(rng, len(paths.mean), 1, len(member.drift))
     drift = ends * member.drift * np.minimum(ahead / member.drift_rows, 1.0)[:, None]
     return Predicted(paths.mean + drift, paths.variance, paths.sample + drift)
 

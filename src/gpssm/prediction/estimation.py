@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, Literal
 
-import jax
 import numpy as np
 
 from gpssm.compiling import Program, fused, in_parallel
@@ -12,7 +11,7 @@ from gpssm.dynamics.member import Member
 from gpssm.gaussian.distributions import Gaussian, mixture_moments
 from gpssm.inference.filtering import filter_step
 from gpssm.inference.linearisers import moment_matched
-from gpssm.inference.packing import cut, pack, refined
+from gpssm.inference.packing import cut, pack, refined, stack_of
 from gpssm.inference.particles import (
     Randomness,
     draw_randomness,
@@ -88,8 +87,7 @@ def _in_pieces(
         return part(_states((member.method, kind), part(every, index), piece, randomness), own)
 
     for first, piece, own in _pieces(steps):
-        states = in_parallel(partial(one, piece, own), range(draws))
-        yield first, jax.tree.map(lambda *parts: np.stack(parts), *states)
+        yield first, stack_of(in_parallel(partial(one, piece, own), range(draws)))
 
 
 def estimate_states(

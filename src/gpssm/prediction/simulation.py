@@ -10,7 +10,7 @@ from gpssm.dynamics.leash import leashes, with_ceilings
 from gpssm.dynamics.model import Model
 from gpssm.dynamics.remainder import draw_remainders
 from gpssm.gaussian.algebra import Array, cholesky, diagonal_matrix, matmul, matvec, square_roots
-from gpssm.gaussian.distributions import Gaussian
+from gpssm.gaussian.distributions import Gaussian, opposite_pairs
 from gpssm.inference.packing import refined
 from gpssm.inference.system import Step, System
 from gpssm.prediction.streaming import at_rows, drawn_systems, stream, streaming
@@ -79,9 +79,7 @@ def paths(
     run_of_row = np.cumsum(steps.start) - 1
 
     def noise(rows: slice) -> np.ndarray:
-        # Opposite noise for opposite draws cancels most of the sampling error in the mean.
-        half = rng.standard_normal(((count + 1) // 2, rows.stop - rows.start, size + outputs))
-        normal = np.stack([half, -half], axis=1).reshape(-1, *half.shape[1:])[:count]
+        normal = opposite_pairs(rng, count, rows.stop - rows.start, size + outputs)
         starts = steps.start[rows]
         runs = run_of_row[rows][starts]
         offsets = square_roots(origins.cov[:, runs]) @ normal[:, starts, :size, None]
