@@ -7,12 +7,16 @@ Needs the `benchmarks` extra. Times are CPU seconds summed over cores, in float6
 The rows do different work. "adf" is the like of dynamax's filter, but takes exact expectations
 and adds the GP's variance, where dynamax passes sigma points through the GP's mean. "slf" and
 "ekf" run every pass of the smoother and then the bound.
+
+The floor is the time of one "adf" step's operations, as XLA counts them, at the best rates that
+one core reaches: a large matrix product for arithmetic, a long array for exponentials.
 """
 
 import argparse
 import os
 import platform
 import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
@@ -22,11 +26,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from dynamax.nonlinear_gaussian_ssm import ParamsNLGSSM, UKFHyperParams, unscented_kalman_filter
+from threadpoolctl import threadpool_limits
 
 from gpssm.compiling import Program, fused
 from gpssm.dynamics.model import Model
 from gpssm.dynamics.structure import Structure
 from gpssm.gaussian.algebra import Array
+from gpssm.inference.filtering import filter_step
+from gpssm.inference.linearisers import moment_matched
 from gpssm.inference.packing import pack, steps_of
 from gpssm.inference.system import Step
 from gpssm.learning.objective import value_and_gradient
@@ -104,6 +111,35 @@ def measure(call: Callable[[], Any], seconds: float) -> Timing:
     return Timing(first - usual, 1e6 * usual / ROWS, float(jax.tree.leaves(call())[0]))
 
 
+def print_floor(model: Model, steps: Step) -> None:
+    def advance(system: Any, state: Any, step: Step) -> Any:
+        return filter_step(system, moment_matched, state, step, None)[:2]
+
+    def with_gradient(system: Any, state: Any, step: Step) -> Any:
+        result, pull_back = jax.vjp(partial(advance, step=step), system, state)
+        return result, pull_back(result)
+
+    def seconds_each(call: Callable[[], Any], count: int) -> float:
+        return min(timeit.repeat(call, timer=time.process_time, number=3, repeat=10)) / 3 / count
+
+    matrix, exponential = np.ones((512, 512)), jax.jit(jnp.exp)
+    with threadpool_limits(1):
+        per_operation = seconds_each(lambda: matrix @ matrix, 2 * 512**3)
+    with jax.enable_x64(True):
+        row = jnp.linspace(-1, 0, 2**15)
+        per_exponential = seconds_each(lambda: exponential(row).block_until_ready(), len(row))
+        system = STRUCTURE.system(jnp.asarray(model.values))
+        arguments = system, system.initial, jax.tree.map(lambda column: column[1], steps)
+        for name, function in (("value", advance), ("with gradient", with_gradient)):
+            cost = jax.jit(function).lower(*arguments).cost_analysis()
+            operations, exponentials = cost["flops"], cost["transcendentals"]
+            floor = 1e6 * (operations * per_operation + exponentials * per_exponential)
+            print(
+                f"\nFloor, {name}: {floor:.2f} µs, for {operations:,.0f} operations "
+                f"and {exponentials:.0f} exponentials or the like."
+            )
+
+
 def print_row(name: str, alone: Timing, with_gradient: Timing) -> None:
     print(
         f"| {name} | {alone.step_microseconds:.1f} | {with_gradient.step_microseconds:.1f} "
@@ -139,6 +175,7 @@ def main() -> None:
         functions = unscented_log_likelihood, jax.value_and_grad(unscented_log_likelihood)
         peers = (partial(jax.jit(own), model.values, outputs, inputs) for own in functions)
         print_row("dynamax unscented filter", *(measure(call, seconds) for call in peers))
+    print_floor(model, steps)
 
 
 if __name__ == "__main__":
