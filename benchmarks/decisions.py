@@ -51,7 +51,7 @@ def toggle_errors(seed, chosen):
         pool = toggle_switch.candidates(pools, POOL)
         picks = fit.suggest(pool, BATCH).index if chosen and fit else range(BATCH)
         done += [toggle_switch.carried_out(pool[at], noise) for at in picks]
-        fit = gpssm.fit(functools.reduce(operator.add, done), states=2, inducing=32, starts=1)
+        fit = gpssm.fit(functools.reduce(operator.add, done), states=2, inducing=64, starts=1)
         misses = fit.transition(x, u).mean - toggle_switch.following(x, u)
         errors.append(np.sqrt((misses**2).mean()))
     return errors
@@ -59,7 +59,7 @@ def toggle_errors(seed, chosen):
 
 def toggle_table(seeds):
     random, chosen = (
-        np.mean([toggle_errors(seed, way) for seed in seeds or range(10)], axis=0)
+        np.mean([toggle_errors(seed, way) for seed in seeds or range(10, 20)], axis=0)
         for way in (False, True)
     )
     counts = np.arange(BATCH, EXPERIMENTS + 1, BATCH)
