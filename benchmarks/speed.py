@@ -12,6 +12,7 @@ import tempfile
 import time
 import timeit
 import warnings
+from functools import partial
 from pathlib import Path
 
 import accuracy
@@ -45,15 +46,16 @@ def library_rows(folder):
     series = kink.published_series(folder, 0.008)
     seconds = [again(lambda y=y: kink.fit_map(y, "slf", 0.008))[0] for y in series]
     yield "kink, `slf`, second fit", np.mean(seconds), f"{min(seconds):.2g} to {max(seconds):.2g}"
-    seconds, errors = [], []
-    for name in accuracy.RECORDS:
-        train, test = accuracy.read_record(folder, name).split(0.5)
-        spent, fit = again(lambda train=train: gpssm.fit(train, states=4, method="adf", starts=1))
-        seconds.append(spent)
-        errors.append(np.sqrt(((fit.forecast(train, test).mean - test.y) ** 2).mean()))
-    ratio = np.exp(np.log(np.divide(errors, accuracy.RECORD_PEERS[3][1:])).mean())
-    note = f"{min(seconds):.2g} to {max(seconds):.2g}; RMSE {ratio:.2f} of EnVI's"
-    yield "a standard record, 4 states, one start, second fit", np.mean(seconds), note
+    for starts in (3, 1):
+        seconds, errors = [], []
+        for name in accuracy.RECORDS:
+            train, test = accuracy.read_record(folder, name).split(0.5)
+            spent, fit = again(partial(gpssm.fit, train, states=4, method="adf", starts=starts))
+            seconds.append(spent)
+            errors.append(np.sqrt(((fit.forecast(train, test).mean - test.y) ** 2).mean()))
+        ratio = np.exp(np.log(np.divide(errors, accuracy.RECORD_PEERS[3][1:])).mean())
+        note = f"{min(seconds):.2g} to {max(seconds):.2g}; RMSE {ratio:.2f} of EnVI's"
+        yield f"a standard record, 4 states, `starts={starts}`, second fit", np.mean(seconds), note
     observer = fit.observer()
     yield "`observer().update`", again(lambda: observer.update(test.y[0], test.u[0]), 2000)[0], ""
     yield "100 steps of 200 paths", again(lambda: fit.forecast(train, test[:100]), 20)[0], ""
