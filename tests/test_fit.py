@@ -305,8 +305,8 @@ def test_unusable_data_are_explained():
         gpssm.fit(pd.DataFrame({"y": [1.0]}))
     with pytest.raises(DataError, match="'y' has 0 readings"):
         gpssm.fit(Data.from_arrays(np.full(9, np.nan)))
-    with pytest.raises(DataError, match="at most 200000"):
-        gpssm.fit(Data.from_arrays(np.zeros(200_001)))
+    with pytest.raises(DataError, match="at most 10000000"):
+        gpssm.fit(Data.from_arrays(np.zeros(10_000_001)))
 
 
 def test_refits_follow_new_data_without_compiling():

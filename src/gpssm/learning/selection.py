@@ -173,8 +173,9 @@ class Search:
             f"{'over' if limited else 'within'} the limit of {LINEARISATION_LIMIT:.0%}, "
             f"so particles were {'' if limited else 'not '}tried."
         )
-        # The optimal chain is the less biased, and with one state it costs little more.
-        smoother = "optimal" if member.model.structure.states == 1 else "slf"
+        # The optimal chain is the less biased, but takes minutes on more states or a long record.
+        affordable = member.model.structure.states == 1 and not self.whole.long
+        smoother = "optimal" if affordable else "slf"
         if self.task.units.continuous and not limited:
             self.reasons.append("The method is adf, as its short steps are nearly linear.")
             return member
