@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 
 from gpssm.compiling import Program, each, fused, in_parallel
@@ -24,7 +23,7 @@ from gpssm.learning.inducing import extended
 from gpssm.learning.information import chain_rule, innovation_rows
 from gpssm.prediction.ahead import MOST_NUMBERS
 from gpssm.prediction.simulation import paths
-from gpssm.prediction.streaming import GROUP, padded
+from gpssm.prediction.streaming import GROUP, padded, part
 from gpssm.variational.families import SCOUT
 
 FUTURES = 4  # simulated outcomes of each candidate, each under its own draw of f
@@ -63,13 +62,13 @@ def _sensitivities(model: Model, runs: Sequence[Step]) -> list[np.ndarray]:
     _check_size(model.structure, lengths)
     starts = stack_of([_start(model, run) for run in runs])
     origins = stack_of([starts] * FUTURES)
-    draws = model.draws(FUTURES, rng)
-    states, readings = paths(model, draws, origins, joined(runs), rng, lambda both: both)
+    draws, end_to_end = model.draws(FUTURES, rng), joined(runs)
+    states, readings = paths(model, draws, origins, end_to_end, rng, lambda both: both)
     if not np.isfinite(states).all():
         raise FitError("A candidate's simulation overflowed. Check the units of its inputs.")
     if model["weights"].any():
         # Much of what a new experiment teaches lies away from the present inducing points.
-        inputs = np.tile(np.roll(joined(runs).input, -1, axis=0), (FUTURES, 1))
+        inputs = np.tile(np.roll(end_to_end.input, -1, axis=0), (FUTURES, 1))
         points = np.hstack([states.reshape(-1, size), inputs])
         old, model = model.structure, extended(model, rng.permutation(points), ADDED_POINTS)
         # The same draws again, so that each future is filtered under the f that made it.
@@ -85,7 +84,7 @@ def _sensitivities(model: Model, runs: Sequence[Step]) -> list[np.ndarray]:
         return pack([refined(run, model.longest_step)[0]], rows)
 
     def of_group(group: np.ndarray) -> list[np.ndarray]:
-        own_starts, futures = padded(jax.tree.map(lambda s: s[group], starts), GROUP), []
+        own_starts, futures = padded(part(starts, group), GROUP), []
         for future, draw in enumerate(draws):
             read = [as_read(runs[at], outcomes[at][future], lengths[at]) for at in group]
             steps = padded(stack_of(read), GROUP)

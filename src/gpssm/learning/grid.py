@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from gpssm.compiling import Program, each, fused
@@ -12,6 +11,7 @@ from gpssm.dynamics.structure import Structure
 from gpssm.gaussian.algebra import Array, sandwich
 from gpssm.gaussian.distributions import Gaussian
 from gpssm.inference.linearisers import extended
+from gpssm.inference.packing import joined
 from gpssm.inference.system import Step, Transition
 
 FIRST_STEP = 1.3  # ticks, so that a clock's jitter adds no steps
@@ -48,6 +48,6 @@ def grid_error(model: Model, parts: Sequence[tuple[np.ndarray, Step]]) -> float:
     Each part holds some steps, and the state that each of them starts from.
     """
     results = [_comparison(model.structure, model.values, *part) for part in parts]
-    errors, allowed, finer, noise = jax.tree.map(lambda *stacks: np.concatenate(stacks), *results)
+    errors, allowed, finer, noise = joined(results)
     move = np.sqrt(errors.sum(0) / allowed.sum(0)).max()
     return float(max(move, np.abs(finer - noise).sum() / noise.sum() / NOISE_TOLERANCE))

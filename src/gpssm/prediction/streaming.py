@@ -15,6 +15,7 @@ from gpssm.dynamics.leash import Leash, leashed_system, leashes
 from gpssm.dynamics.model import Model
 from gpssm.dynamics.sparse_gp import Remainder
 from gpssm.dynamics.structure import Structure
+from gpssm.inference.packing import joined
 from gpssm.inference.system import Step, System
 
 GROUP = 8
@@ -57,7 +58,7 @@ def drawn_systems(
 
 def stacked(systems: list[System], count: int) -> System:
     """The first `count` draws of these groups, as one stack of NumPy arrays."""
-    return jax.tree.map(lambda *stacks: np.concatenate(stacks)[:count], *systems)
+    return part(joined(systems), slice(count))
 
 
 def streaming(advance: Advance) -> Program:
@@ -98,7 +99,7 @@ def stream(
         rows = slice(first, min(first + STRETCH, len(steps.start)))
         job = partial(run, padded(part(steps, rows), STRETCH), noise(rows), rows.stop - first)
         groups = in_parallel(job, range(len(systems)))
-        yield first, jax.tree.map(lambda *stacks: np.concatenate(stacks), *groups)
+        yield first, joined(groups)
 
 
 def at_rows(

@@ -20,7 +20,6 @@ WILDEST_ERROR = 5.0  # standard deviations
 RANGE_SLACK = 0.1  # of the training readings' range
 MOSTLY = 0.5
 MOST_DETAILS = 8  # under one headline
-CONVERGED = CONVERGED
 
 
 class Doubt(NamedTuple):
