@@ -14,7 +14,14 @@ from gpssm.expansion.stack import Stacked
 from gpssm.model.model import Model
 from gpssm.prediction.posterior import series_of
 from gpssm.preparation.prepared import Prepared
-from gpssm.search.by_folds import SEARCHED_ROWS, Stack, again, by_folds, on_long_record
+from gpssm.search.by_folds import (
+    SEARCHED_ROWS,
+    Stack,
+    again,
+    by_folds,
+    on_long_record,
+    with_simulations,
+)
 from gpssm.search.conversion import member_of
 from gpssm.search.finishing import refitted, with_unknown_gain
 from gpssm.search.halving import Space
@@ -39,12 +46,16 @@ def by_search(
     prepared: Prepared, budget: Budget, resume: Outcome | None, keep: Callable[[Outcome], None]
 ) -> Outcome:
     series, seed = series_of(prepared.runs), prepared.task.options.seed
+    space = _space(prepared)
+
+    def kept(stack: Stack) -> None:
+        keep(_outcome(stack, prepared, budget))
+
     if resume:
-        stack = on_long_record(_stack(resume), series, _space(prepared), seed, budget)
-        return replace(_outcome(stack, prepared, budget), reasons=resume.reasons)
-    stack = by_folds(
-        series, _space(prepared), seed, budget, lambda one: keep(_outcome(one, prepared, budget))
-    )
+        stack = on_long_record(_stack(resume), series, space, seed, budget)
+    else:
+        stack = by_folds(series, space, seed, budget, kept)
+    stack = with_simulations(stack, series, space, seed, budget)
     return _against_bound(prepared, series, _outcome(stack, prepared, budget), budget)
 
 
@@ -85,7 +96,10 @@ def _outcome(stack: Stack, prepared: Prepared, budget: Budget) -> Outcome:
     members, feedback = stack.members, prepared.task.units.feedback
     series = stretches(series_of(prepared.runs), SEARCHED_ROWS)
     if feedback and not prepared.task.options.hold:
-        members = [with_unknown_gain(one, series, budget) for one in members]
+        members = [
+            one if one.model.open_loop else with_unknown_gain(one, series, budget)
+            for one in members
+        ]
     lead = member_of(members, series)
     reason = f"The heaviest model was trained on {TRAINED_ON[lead.method]}, not on the bound."
     doubts = [

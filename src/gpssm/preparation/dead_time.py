@@ -6,15 +6,24 @@ import numpy as np
 
 from gpssm.data import Data
 from gpssm.errors import DataError
+from gpssm.expansion.series import Series
 from gpssm.model.units import Units
 from gpssm.prediction.posterior import series_of
 from gpssm.preparation.options import Options
 from gpssm.preparation.setting import chosen
 from gpssm.preparation.task import on_grid
 from gpssm.preparation.timing import Timing
+from gpssm.search.thinning import stride_of
 
 FEWEST_ROWS = 30  # fewer give no clear evidence of anything
 MOST_ROWS = 16_384
+
+
+def _under_slow_feedback(series: Series) -> bool:
+    """In an oversampled record, a controller's answer builds up over many rows."""
+    stride = stride_of(series)
+    rows = series.age % (2 * stride) == 0
+    return stride > 1 and Timing(Series(*(part[rows] for part in series))).under_feedback()
 
 
 def with_timing(units: Units, data: Data, options: Options) -> Units:
@@ -35,10 +44,10 @@ def with_timing(units: Units, data: Data, options: Options) -> Units:
     firsts = np.ones(len(names), int)
     series = series_of([units.steps(run) for run in data.runs]).part(0, MOST_ROWS)
     if names and not units.continuous and np.isfinite(series.readings).any(1).sum() >= FEWEST_ROWS:
-        timing = Timing(
-            series._replace(readings=on_grid(series.readings), inputs=on_grid(series.inputs))
-        )
-        feedback = timing.under_feedback() if feedback is None else feedback
+        series = series._replace(readings=on_grid(series.readings), inputs=on_grid(series.inputs))
+        timing = Timing(series)
+        if feedback is None:
+            feedback = timing.under_feedback() or _under_slow_feedback(series)
         if options.known is None:  # physics says for itself when its inputs act
             firsts = timing.first_lags(int(bool(feedback) or options.feedthrough is False))
     found = dict(zip(names, np.maximum(firsts - 1, 0).tolist(), strict=True))

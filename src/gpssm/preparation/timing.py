@@ -10,7 +10,8 @@ CLEAR = 10.0  # of the Bayesian information criterion: Kass and Raftery's "very 
 STRONG = 0.25  # of the log of the errors' variance, that a delayed input must explain
 ABRUPT = 0.4  # a response's first step, at least, over its second
 FORESEEN = 0.1  # of an input's surprises, that earlier readings explain under feedback
-EXACT = 0.02  # of them, in size, that a control law may leave
+SCRIPTED = 0.01  # in standard deviations; smaller surprises, as of a multisine, tell nothing
+EXACT = 0.02  # of its surprises, in size, that a control law may leave
 
 
 def _left_over(table: np.ndarray, *known: np.ndarray) -> np.ndarray:
@@ -75,7 +76,9 @@ class Timing:
             direct, response, later = self._responses(index)
             if self._follows_a_law(own) or (at_once[index] and direct @ response < 0):
                 return True
-            if self._foreseen(own) and not (at_once[index] and direct @ later > 0):
+            # An input that does most of its work at once is measured with the readings, and
+            # shares their disturbances, as the weather does.
+            if self._foreseen(own) and not (at_once[index] and 2 * direct @ later > later @ later):
                 return True
         return False
 
@@ -108,4 +111,5 @@ class Timing:
         earlier = np.hstack([one[:, 1 : 2 * self.lags + 1] for one in self.inputs])
         alone, helped = (_left_over(own[:, 0], earlier, *more) for more in ([], [self.past]))
         chance = self.past.shape[1] * np.log(self.rows) / 2 / self.rows
-        return np.log((alone @ alone + 1e-6) / (helped @ helped + 1e-6)) > FORESEEN + chance
+        gain = np.log((np.mean(alone**2) + SCRIPTED**2) / (np.mean(helped**2) + SCRIPTED**2))
+        return gain > FORESEEN + chance

@@ -9,19 +9,20 @@ import numpy as np
 from gpssm.backend.compiling import in_parallel
 from gpssm.errors import FitError
 from gpssm.expansion.series import Series
-from gpssm.expansion.stack import Stacked
+from gpssm.expansion.stack import Stacked, ranges_of
 from gpssm.search.finishing import finished, refitted, with_linear_sensor
 from gpssm.search.halving import GAIN, Search, Space, ranked
 from gpssm.search.least_squares import Trained, retrained
 from gpssm.search.stacking import Chosen, by_consensus, chosen_in
 from gpssm.search.thinning import row_by_row, stretches, stride_of, strided
-from gpssm.search.validation import Fold
+from gpssm.search.validation import SHORT, Fold
 from gpssm.training.budget import Budget
 
 FOLDS = 4
 FEWEST_ROWS = 24  # with readings; fewer are not worth dividing
 SEARCHED_ROWS, GROWN_ROWS, TRAINED_ROWS = 4096, 16_384, 131_072
 GROWING_STEPS, GROWING_ROUNDS = 20, 5
+QUIET = 0.1  # an error, in standard deviations of the outputs
 WORK = 2.5e7  # readings × numbers in a member's last steps, at most
 
 
@@ -93,6 +94,26 @@ def on_long_record(stack: Stack, series: Series, space: Space, seed: int, budget
             members=[with_linear_sensor(members[0], sample, budget), *members[1:]]
         )
     return stack if budget.spent() else again(stack, series, (), budget)
+
+
+def with_simulations(
+    stack: Stack, series: Series, space: Space, seed: int, budget: Budget
+) -> Stack:
+    """Feedback biases a simulation by about its error, so very exact ones may join the stack.
+
+    They forecast far ahead, but cannot lead: the loop hides their response to a sudden input.
+    """
+    lead = stack.members[0]
+    quiet = lead.calibration.squares[ranges_of(np.array(SHORT))].max() < QUIET**2
+    if not (space.feedback and quiet and space.method == "auto") or budget.spent():
+        return stack
+    simulating = replace(space, feedback=False, method="simulation")
+    found = by_folds(series, simulating, seed, budget, lambda _: None).members
+    if not found[0].calibration.squares[-1].max() < QUIET**2:
+        return stack
+    lead = replace(lead, weight=1.001 * found[0].weight)
+    members = [replace(one, weight=one.weight / (1 + lead.weight)) for one in (lead, *found)]
+    return stack._replace(members=members)
 
 
 def again(stack: Stack, series: Series, hold: Collection[str], budget: Budget) -> Stack:

@@ -68,11 +68,13 @@ class Holdout:
             name: at_horizon(forecaster, self.runs, self.known, horizon, 512 // (1 + horizon))
             for name, horizon in HORIZONS.items()
         }
+        # One long forecast of a noisy map without inputs scores only the luck of its phase.
+        far = self.runs[1:] or self.runs[0].input.size or member.model.structure.continuous
         # From the run's start too: only a horizon that long shows a model that drifts away.
         starts = [
             min(lead_in(run), first) for run, first in zip(self.runs, self.known, strict=True)
         ]
-        for name, origins in (("simulation", self.known), ("from the start", starts)):
+        for name, origins in [("simulation", self.known), ("from the start", starts)] * bool(far):
             trials[name] = in_simulation(forecaster, self.runs, self.known, np.array(origins) - 1)
         return {name: trial for name, trial in trials.items() if trial is not None}
 
