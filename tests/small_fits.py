@@ -11,9 +11,9 @@ from gpssm.model.layout import Layout
 from gpssm.model.member import Member, Stop
 from gpssm.model.scale import Scale
 from gpssm.model.units import Units
+from gpssm.plots.noise_split import NOISE_PARTS
 from gpssm.preparation.options import Options
 from gpssm.record import Account, Record
-from gpssm.summary import NOISE_PARTS
 from tests.small_models import (
     PLANE,
     linear_model,

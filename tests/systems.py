@@ -1,5 +1,10 @@
 """Simulated systems whose truth is known, for tests of whole fits."""
 
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 
 import gpssm
@@ -39,3 +44,29 @@ def rmse(first, second):
 def coverage(forecast, y):
     lower, upper = forecast.interval(0.95)
     return float(np.mean((lower <= y) & (y <= upper)))
+
+
+def in_two_processes(script, folder):
+    """The `fit` that the script makes in each of two processes, joined over loopback."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    script = f"""
+import sys, jax
+jax.distributed.initialize("127.0.0.1:{port}", 2, int(sys.argv[1]))
+import gpssm
+from tests.systems import lag_data, quick_fit
+{script}
+fit.save(sys.argv[2])
+"""
+    paths, root = [folder / name for name in "ab"], Path(__file__).parents[1]
+    processes = [
+        subprocess.Popen([sys.executable, "-c", script, str(rank), path], cwd=root)
+        for rank, path in enumerate(paths)
+    ]
+    try:
+        assert [process.wait(200) for process in processes] == [0, 0]
+    finally:
+        for process in processes:
+            process.kill()
+    return [gpssm.load(path) for path in paths]

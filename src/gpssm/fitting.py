@@ -23,7 +23,7 @@ from gpssm.training.budget import Budget
 from gpssm.training.diagnosis import diagnose
 from gpssm.training.identification import gp_shares, identified
 from gpssm.training.problem import Problem
-from gpssm.training.sharding import mesh_of
+from gpssm.training.sharding import mesh_of, shared_with_others
 from gpssm.variational.methods import SEARCHED
 
 FURTHEST_REFIT = 30.0  # standard deviations of the first fit's data
@@ -46,6 +46,7 @@ def train(
             checkpoint.keep(_record(prepared, outcome, budget))
 
     resume, mesh = _outcome(earlier) if earlier else None, mesh_of(devices)
+    budget.shared = shared_with_others(mesh, (data.y, data.u, options.seed))
     with budget.running():
         if options.searchable(prepared.task.units):
             outcome = by_search(prepared, budget, resume, keep)

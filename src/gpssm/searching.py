@@ -102,6 +102,8 @@ def _outcome(stack: Stack, prepared: Prepared, budget: Budget) -> Outcome:
         ]
     lead = member_of(members, series)
     reason = f"The heaviest model was trained on {TRAINED_ON[lead.method]}, not on the bound."
+    if feedback and members[-1].model.open_loop:
+        reason += " The others simulate so exactly that feedback cannot have biased them much."
     doubts = [
         f"The effect of input {name!r} cannot be told from these data, as it only followed the "
         "readings. Record the plant with a moving set-point, or with noise added to the input."
@@ -157,7 +159,9 @@ def _against_bound(prepared: Prepared, series: Series, found: Outcome, budget: B
     rival = choose(Problem.of(task, prepared.runs, None, 0, np.inf), (), budget)
     scores = [row["score"] for row in rival.candidates if row["kept"] and "score" in row]
     with np.errstate(all="ignore"):
-        fair = [refitted(one, series_of(holdout.training), (), budget) for one in stack]
+        fair = [
+            refitted(one, series_of(holdout.training), (), budget, SEARCHED_ROWS) for one in stack
+        ]
     own = Judged(member := member_of(fair, series), holdout.scores(member)).score
     ratio = min(scores, default=np.inf) / own
     reason = f"The bound competed, and scored {ratio:.2f} times what the search did."

@@ -11,12 +11,6 @@ from gpssm.record import Record
 from gpssm.variational.methods import METHODS
 
 SHOWN_CANDIDATES = 8
-NOISE_PARTS = {
-    "posterior": "the posterior's own noise",
-    "correction": "corrections by the readings",
-    "linearisation": "linearisation error",
-    "gp_variance": "GP variance",
-}
 
 
 class Summary(str):
@@ -132,23 +126,23 @@ def _bound(record: Record) -> dict[str, str]:
         bound += " (scaled up from the windows that training sampled)"
     if not METHODS[lead.method].is_bound:
         bound += f" (of a Gaussian smoother; {lead.method} trains on another objective)"
-    shares = (f"{account.noise_shares[name]:.0%} {part}" for name, part in NOISE_PARTS.items())
-    return {"split of Q": ", ".join(shares), "lower bound": bound}
+    return {"lower bound": bound}
 
 
 def summarise(record: Record, process_noise: np.ndarray, observation_noise: np.ndarray) -> Summary:
     account, lead = record.account, record.members[0]
     structure = lead.model.structure
     own = structure.states - structure.effects
+    if record.options.states is None and lead.stack:  # hidden states have no units of their own
+        own = min(own, len(record.columns.outputs))
     facts = {
         "data": f"{account.rows} rows in {account.runs} run{'s' * (account.runs > 1)}",
         **_dynamics(record),
         **_inputs(record),
         **_time_and_physics(record),
-        "numbers": f"{lead.numbers} learnt"
-        + f"; {lead.particles} particles" * bool(lead.particles),
         "forecasts": _forecasts(record),
-        "training": f"{account.seconds:.1f} s; after {len(lead.curve)} rounds, {lead.stopped}",
+        "training": f"{account.seconds:.1f} s"
+        + f"; after {len(lead.curve)} rounds, {lead.stopped}" * (not lead.stack),
         "sensor noise sd": _deviations(record.columns.outputs, observation_noise)
         + ", beyond that of counting" * bool(record.units.counted.any()),
         "process noise sd": _deviations(record.state_names[:own], process_noise[:own, :own])

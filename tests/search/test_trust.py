@@ -7,7 +7,9 @@ from scipy.signal import lfilter
 
 import gpssm
 from gpssm import Data, DataError, GPSSMWarning
+from gpssm.expansion.series import Series
 from gpssm.model.wild import without_glitches
+from gpssm.preparation.timing import Timing
 from tests.systems import coverage, lag_data, lag_record, rmse
 
 
@@ -146,3 +148,35 @@ def test_smoothing_across_a_gap_agrees_with_the_forecast():
     std = np.sqrt(states.cov[50:, 0, 0] + fit.observation_noise[0, 0])
     assert rmse(states.mean[50:, 0], fit.heaviest().forecast(history, future).mean) < 0.02
     assert np.median(std / forecast.std[:, 0]) == pytest.approx(1, abs=0.25)
+
+
+def servo(rows, seed):
+    """A mass with friction, whose position follows smooth moves under P-P control."""
+    rng, position, speed, table = np.random.default_rng(seed), 0.0, 0.0, [(0, 0)]
+    speeds = np.repeat(rng.choice([-1, -0.5, 0.5, 1], rows), 30)[:rows]
+    for reference in lfilter([0.004], [1, -1.79, 0.792], speeds):
+        y = position + 2e-4 * rng.standard_normal()
+        table.append((y, 3 * (2 * (reference - y) - 10 * (y - table[-1][0]))))
+        push = table[-1][1] - 0.5 * speed - 0.3 * np.tanh(10 * speed) + 0.05 * rng.standard_normal()
+        position, speed = position + 0.1 * speed + 0.005 * push, speed + 0.1 * push
+    return Data.from_arrays(*np.transpose(table))
+
+
+@pytest.mark.filterwarnings("ignore::gpssm.GPSSMWarning")
+def test_a_servo_is_simulated_and_still_accelerates_with_its_input():
+    train, test = servo(800, 0).split(0.75)
+    fit = gpssm.fit(train)
+    assert fit.feedback and fit.method == "prediction"
+    assert "simulation" in {one.model.method for one in fit.record.members[0].stack}
+    assert rmse(fit.forecast(train, test).mean, test.y) < 0.1 * train.y.std()
+    for state, u in zip(fit.smooth(train).mean[20::40], train.u[20::40], strict=True):
+        line = fit.linearise(state, u)
+        # The truth is 0.0145, and smooth moves pin down its sign better than its size.
+        assert 0.005 < (line.C @ line.A @ line.B).item() < 0.04
+
+
+def test_a_multisine_is_not_taken_for_feedback():
+    rng = np.random.default_rng(0)
+    u = np.sin(np.outer(np.arange(3000), rng.uniform(0, 0.05, 12)) + rng.uniform(0, 6, 12)).sum(1)
+    y = lfilter([0, 0.01], [1, -0.99], np.tanh(u)) + 1e-3 * rng.standard_normal(3000)
+    assert not Timing(Series.of([(y[:, None] / y.std(), u[:, None] / u.std())])).under_feedback()

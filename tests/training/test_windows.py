@@ -2,10 +2,6 @@
 
 import functools
 import operator
-import socket
-import subprocess
-import sys
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -13,7 +9,6 @@ import pytest
 from jax.sharding import Mesh
 from numpy.testing import assert_allclose
 
-import gpssm
 from gpssm import DataError
 from gpssm.backend import compiling
 from gpssm.inference import smoothing
@@ -31,7 +26,7 @@ from tests.small_models import (
     ravel,
     runs_for,
 )
-from tests.systems import lag, lag_data, quick_fit, rmse
+from tests.systems import in_two_processes, lag, lag_data, quick_fit, rmse
 
 POINTS, INPUTS = np.linspace(-1, 1, 9), np.linspace(-1, 1, 9)
 
@@ -88,31 +83,14 @@ def test_an_accelerators_batched_program_gives_the_same_objective(monkeypatch, m
 
 
 def test_two_processes_give_the_fit_of_one(tmp_path, monkeypatch):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    script = f"""
-import sys, jax
-jax.distributed.initialize("127.0.0.1:{port}", 2, int(sys.argv[1]))
+    script = """
 from gpssm.training import problem
-from tests.systems import lag_data, quick_fit
 problem.LONGEST_BLOCK = 192
-fit = quick_fit(lag_data() + lag_data(1) + lag_data(2), devices=jax.devices())
-fit.save(sys.argv[2])
+fit = quick_fit(lag_data() + lag_data(1) + lag_data(2), method="adf", devices=jax.devices())
 """
-    paths, root = [tmp_path / name for name in "ab"], Path(__file__).parents[2]
-    processes = [
-        subprocess.Popen([sys.executable, "-c", script, str(rank), path], cwd=root)
-        for rank, path in enumerate(paths)
-    ]
-    try:
-        assert [process.wait(200) for process in processes] == [0, 0]
-    finally:
-        for process in processes:
-            process.kill()
+    first, second = (fit.transition(POINTS, INPUTS) for fit in in_two_processes(script, tmp_path))
     monkeypatch.setattr(problem, "LONGEST_BLOCK", 192)
     alone = quick_fit(lag_data() + lag_data(1) + lag_data(2)).transition(POINTS, INPUTS)
-    first, second = (gpssm.load(path).transition(POINTS, INPUTS) for path in paths)
     assert np.array_equal(first.mean, second.mean)
     # Sums in another order round differently, and training stops anywhere within 0.3 nats.
     assert (np.abs(first.mean - alone.mean) < 0.3 * alone.std).all()

@@ -4,9 +4,15 @@ import numpy as np
 
 from gpssm.plots.fitted import Fitted
 from gpssm.plots.sheet import AS_TEXT, Sheet, add_legend, fitted_text, name_axes
-from gpssm.summary import NOISE_PARTS
 
 COLORS = ("C0", "C9", "C1", "C3")  # cool for the system's own noise, warm for approximations
+
+NOISE_PARTS = {
+    "posterior": "the posterior's own noise",
+    "correction": "corrections by the readings",
+    "linearisation": "linearisation error",
+    "gp_variance": "GP variance",
+}
 
 
 def plot_noise_split(sheet: Sheet, fit: Fitted) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpssm.backend.compiling import in_parallel
+from gpssm.backend.processes import in_all_processes
 from gpssm.errors import FitError
 from gpssm.expansion.series import Series
 from gpssm.expansion.stack import Stacked, ranges_of
@@ -49,10 +50,11 @@ def by_folds(
         found = [one for one in found if stride == 1 or one.model.start != "lags"]
         return _best_alone(fold, found) if fold.in_sample else chosen_in(fold, found)
 
-    chosen = [one for some in _each("searching", search, range(len(folds)), budget) for one in some]
+    by_fold = _each("searching", search, range(len(folds)), budget)
+    chosen = [one for some in by_fold for one in some]
     if not chosen:
         raise FitError("No starting point gave a finite model. Look for wild values in the data.")
-    table, linear = _table(chosen, folds), _best_linear(chosen)
+    table, linear = _table(by_fold), _best_linear(chosen)
     chosen = [one for one in chosen if one.weight][: 1 if budget.spent() else None]
     if stride > 1:
         fold = Fold.split(stretches(series, 2 * GROWN_ROWS), FOLDS, space.feedback)[-1]
@@ -120,7 +122,7 @@ def again(stack: Stack, series: Series, hold: Collection[str], budget: Budget) -
     def job(member: Stacked) -> Stacked:
         rows = min(TRAINED_ROWS, int(WORK / len(member.model.numbers) / member.model.outputs))
         own = () if member is stack.linear else hold
-        return refitted(member, stretches(series, rows), own, budget)
+        return refitted(member, series, own, budget, rows)
 
     linear, *members = _each("fitting all rows", job, [stack.linear, *stack.members], budget)
     return Stack(members, linear, stack.candidates)
@@ -135,7 +137,7 @@ def _each(stage: str, job: Callable[[Any], Any], items: Sequence[Any], budget: B
             bar.update()
             return result
 
-        return in_parallel(counted, items)
+        return (in_all_processes if budget.shared else in_parallel)(counted, items)
 
 
 def _best_alone(fold: Fold, found: Sequence[Trained]) -> list[Chosen]:
@@ -160,7 +162,7 @@ def _row_by_row(one: Chosen, stride: int, fold: Fold) -> Chosen:
     return one._replace(trained=trained, fold=fold)
 
 
-def _table(chosen: Sequence[Chosen], folds: Sequence[Fold]) -> list[dict[str, Any]]:
+def _table(by_fold: Sequence[Sequence[Chosen]]) -> list[dict[str, Any]]:
     return [
         {
             "fold": number + 1,
@@ -171,7 +173,7 @@ def _table(chosen: Sequence[Chosen], folds: Sequence[Fold]) -> list[dict[str, An
             "rmse": float(np.exp(one.error)),
             "kept": bool(one.weight),
         }
-        for number, fold in enumerate(folds)
+        for number, chosen in enumerate(by_fold)
         for one in sorted(chosen, key=lambda one: one.error)
-        if one.fold is fold and not fold.in_sample
+        if not one.fold.in_sample
     ]

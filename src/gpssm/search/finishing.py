@@ -1,6 +1,7 @@
 """From a chosen model to a member of the stack: calibrated, and then trained on all rows."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -13,9 +14,10 @@ from gpssm.expansion.series import Series
 from gpssm.expansion.stack import Calibration, Stacked
 from gpssm.gaussian.algebra import square_factor
 from gpssm.search.growth import visited
-from gpssm.search.least_squares import Trained, retrained, train
+from gpssm.search.least_squares import Trained, pooled, retrained, train
 from gpssm.search.noise import with_noise
 from gpssm.search.stacking import ALIKE, Chosen
+from gpssm.search.thinning import pieces_of, stretches
 from gpssm.search.validation import Fold
 from gpssm.training.budget import Budget
 
@@ -103,9 +105,11 @@ def with_linear_sensor(member: Stacked, series: Series, budget: Budget) -> Stack
     return stacked(after, member.weight, member.calibration, series)
 
 
-def refitted(member: Stacked, series: Series, hold: Collection[str], budget: Budget) -> Stacked:
-    """On new rows. What is held keeps its values and their uncertainty."""
-    old = member.model
+def refitted(
+    member: Stacked, whole: Series, hold: Collection[str], budget: Budget, rows: int
+) -> Stacked:
+    """On new data, this many rows at a time. What is held keeps its values and uncertainty."""
+    old, series = member.model, stretches(whole, rows)
     moves = np.arange(len(old.weights))[:, None] < old.states
     linear = np.arange(old.weights.shape[1]) <= old.variables
     # The sensor says what the states are, so no part of f stays put unless it does.
@@ -120,6 +124,9 @@ def refitted(member: Stacked, series: Series, hold: Collection[str], budget: Bud
     trained = retrained(start, series, 2 * STEPS, budget)
     if trained is start:
         return member
+    if whole.rows > rows:
+        with suppress(np.linalg.LinAlgError):
+            trained = replace(trained, model=pooled(trained.model, pieces_of(whole, rows), budget))
     new = stacked(trained, member.weight, member.calibration, series)
     learnt = np.concatenate(
         [free[old.free_weights], turning[old.free_projections], np.ones(old.states, bool)]

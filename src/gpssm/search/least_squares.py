@@ -4,7 +4,7 @@ In open loop it minimises the errors of a simulation. Otherwise it minimises the
 innovations, with the gains held within a step, and Q and R follow by maximum likelihood.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -188,14 +188,46 @@ def retrained(start: Trained, series: Series, steps: int, budget: Budget) -> Tra
     return found if found.score < np.inf else start
 
 
+def _judged(model: Expansion, series: Series) -> tuple[Expansion, Pass, np.ndarray, float]:
+    """With the errors in standard deviations, which are 0 where missing, and their likelihood."""
+    (model, found), read = _linearised(model, series), ~np.isnan(series.readings)
+    errors = np.where(read, series.readings - found.predicted, 0.0) / np.sqrt(found.variances)
+    terms = np.log(2 * np.pi * found.variances) + errors**2
+    return model, found, errors, float(-0.5 * terms[read].sum())
+
+
+def pooled(model: Expansion, pieces: Sequence[Series], budget: Budget) -> Expansion:
+    """A last step, and the posterior, on more rows than can be held at once."""
+    prior = _prior_precision(model, [gp.gram for gp in model.gps])
+
+    def summed(model: Expansion) -> tuple[float, np.ndarray, np.ndarray]:
+        total, curvature, downhill = 0.0, prior.copy(), -prior @ model.numbers
+        for piece in pieces:
+            (_, found, errors, likelihood), read = _judged(model, piece), ~np.isnan(piece.readings)
+            if budget.spent() or not np.isfinite(likelihood):
+                return -np.inf, curvature, downhill
+            weight = correlation_span(errors) ** -0.5
+            slopes = jacobian(model, piece, found, read * weight / np.sqrt(found.variances))
+            total, curvature = total + likelihood, curvature + slopes.T @ slopes
+            downhill += slopes.T @ errors[read] * weight
+        return total, curvature, downhill
+
+    before, curvature, downhill = summed(model)
+    for damping in np.median(curvature.diagonal()) * np.array([1e-5, 1e-3, 0.1]):
+        move = dpotrs(_factor(curvature, damping), downhill, lower=True)[0]
+        after, there, _ = summed(trial := model.at(model.numbers + move))
+        if after > before > -np.inf:
+            return replace(trial, spread=dtrtri(_factor(there), lower=True)[0].T)
+    return model
+
+
 def _trained(start: Trained, series: Series, steps: int, budget: Budget) -> Trained:
     model, damping, determined, slow = start.model, start.damping, start.determined, 0
     read, grams, curve = ~np.isnan(series.readings), [gp.gram for gp in model.gps], [*start.curve]
     model, prior = replace(model, surprise=Expansion.surprise), _prior_precision(model, grams)
     for step in range(steps + 1):
-        model, found = _linearised(model, series)
-        errors = np.where(read, series.readings - found.predicted, 0.0) / np.sqrt(found.variances)
-        curve.append(float(-0.5 * (np.log(2 * np.pi * found.variances) + errors**2)[read].sum()))
+        model, found, errors, likelihood = _judged(model, series)
+        curve.append(likelihood)
         if not np.isfinite(curve[-1]):
             raise np.linalg.LinAlgError
         if step % 3 == 0:

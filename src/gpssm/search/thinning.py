@@ -1,6 +1,7 @@
 """A long record, cut down for the search: to a longer stride, and to a few stretches."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import scipy.linalg
@@ -21,6 +22,14 @@ def stretches(series: Series, rows: int) -> Series:
     read, size = np.flatnonzero(~np.isnan(series.readings).all(1)), rows // STRETCHES
     firsts = read[np.linspace(0, max(len(read) - size, 0), STRETCHES).astype(int)]
     return Series.of([run for first in firsts for run in series.part(first, first + size).runs])
+
+
+def pieces_of(series: Series, rows: int) -> list[Series]:
+    """All of it, about this many rows at a time. Each has two runs, so that readings start them."""
+    edges = np.linspace(0, series.rows, 2 * -(-series.rows // rows) + 1).astype(int)
+    halves = [series.part(first, last).runs for first, last in pairwise(edges)]
+    pieces = (Series.of(one + other) for one, other in zip(halves[::2], halves[1::2], strict=True))
+    return [piece for piece in pieces if not np.isnan(piece.readings).all()]
 
 
 def stride_of(series: Series) -> int:

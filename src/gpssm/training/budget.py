@@ -20,6 +20,7 @@ _one_fit_at_a_time = threading.RLock()  # the limit on BLAS threads is global
 class Budget:
     deadline: float | None = None  # on the clock of `time.monotonic`
     progress: bool | None = None  # None shows a bar in terminals and notebooks only
+    shared: bool = False  # whether JAX's other processes each take a share of the search
     interrupted: bool = False
     ran_out: bool = False  # whether any work was left undone for the deadline
     began: float = field(default_factory=time.monotonic)

@@ -1,5 +1,7 @@
 """The objective of many blocks in one program, shared among devices that may be on other hosts."""
 
+import hashlib
+import pickle
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
 from gpssm.backend.compiling import Program, each, fused, on_cpu
+from gpssm.backend.processes import gathered
 from gpssm.errors import DataError, FitError
 from gpssm.gaussian.algebra import Array
 from gpssm.inference.packing import stack_of
@@ -28,6 +31,17 @@ def mesh_of(devices: Any) -> Mesh | None:
     if not isinstance(devices, Sequence) or not devices or not set(devices) <= set(jax.devices()):
         raise DataError(f"devices must list some of jax.devices(), not {devices!r}.")
     return Mesh(list(devices), AXIS)
+
+
+def shared_with_others(mesh: Mesh | None, given: Any) -> bool:
+    """Whether the devices are those of several processes, which must all be `given` the same."""
+    if mesh is None or (count := len({one.process_index for one in mesh.devices.flat})) == 1:
+        return False
+    if count < jax.process_count():
+        raise DataError("devices must be of one process or of all. Give jax.devices().")
+    if len(set(gathered(hashlib.sha256(pickle.dumps(given)).digest()))) > 1:
+        raise FitError("The processes of this fit differ. Give each the same data and options.")
+    return True
 
 
 @Program
