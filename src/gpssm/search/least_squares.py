@@ -197,7 +197,7 @@ def _judged(model: Expansion, series: Series) -> tuple[Expansion, Pass, np.ndarr
 
 
 def pooled(model: Expansion, pieces: Sequence[Series], budget: Budget) -> Expansion:
-    """A last step, and the posterior, on more rows than can be held at once."""
+    """The last steps, and the posterior, on more rows than can be held at once."""
     prior = _prior_precision(model, [gp.gram for gp in model.gps])
 
     def summed(model: Expansion) -> tuple[float, np.ndarray, np.ndarray]:
@@ -213,11 +213,13 @@ def pooled(model: Expansion, pieces: Sequence[Series], budget: Budget) -> Expans
         return total, curvature, downhill
 
     before, curvature, downhill = summed(model)
-    for damping in np.median(curvature.diagonal()) * np.array([1e-5, 1e-3, 0.1]):
-        move = dpotrs(_factor(curvature, damping), downhill, lower=True)[0]
-        after, there, _ = summed(trial := model.at(model.numbers + move))
-        if after > before > -np.inf:
-            return replace(trial, spread=dtrtri(_factor(there), lower=True)[0].T)
+    # A long step along a curved valley leaves its floor, and a short one returns to it.
+    for damping in (1e-5, 1e-2) if before > -np.inf else ():
+        factor = _factor(curvature, damping * np.median(curvature.diagonal()))
+        trial = model.at(model.numbers + dpotrs(factor, downhill, lower=True)[0])
+        if (after := summed(trial))[0] > before:
+            before, curvature, downhill = after
+            model = replace(trial, spread=dtrtri(_factor(curvature), lower=True)[0].T)
     return model
 
 
