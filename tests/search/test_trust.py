@@ -180,3 +180,14 @@ def test_a_multisine_is_not_taken_for_feedback():
     u = np.sin(np.outer(np.arange(3000), rng.uniform(0, 0.05, 12)) + rng.uniform(0, 6, 12)).sum(1)
     y = lfilter([0, 0.01], [1, -0.99], np.tanh(u)) + 1e-3 * rng.standard_normal(3000)
     assert not Timing(Series.of([(y[:, None] / y.std(), u[:, None] / u.std())])).under_feedback()
+
+
+@pytest.mark.filterwarnings("ignore::gpssm.GPSSMWarning")
+def test_the_band_allows_for_a_limit_that_training_never_reached():
+    rng = np.random.default_rng(0)
+    u = np.repeat(rng.uniform(-1, 1, 80), 5) * np.repeat([1, 2.5, 1], [300, 50, 50])
+    y = lfilter([0, 0.3], [1, -0.7], np.clip(u, -1.2, 1.2)) + 0.03 * rng.standard_normal(400)
+    train, test = Data.from_arrays(y, u).split(0.75)
+    forecast = gpssm.fit(train).forecast(train, test)
+    assert coverage(forecast, test.y) > 0.9
+    assert forecast.std[-25:].max() < 0.06  # and narrows again within the range

@@ -63,6 +63,17 @@ def by_precision(shares: np.ndarray, variances: np.ndarray) -> np.ndarray:
     return weights / weights.sum(0)
 
 
+def within_range(members: Sequence[Stacked], branches: Branches) -> np.ndarray | None:
+    """The members' means if the coming inputs stopped at the training range, where any leave it."""
+    inputs, ahead = branches.series.inputs, branches.ahead[:, None]
+    low, high = members[0].visited[:, members[0].model.states :]
+    clipped = np.where(ahead, np.clip(inputs, low, high), inputs)
+    if np.array_equal(clipped, inputs):
+        return None
+    inside = branches._replace(series=branches.series._replace(inputs=clipped))
+    return np.array([moments(one.for_history(inside), inside, False).mean for one in members])
+
+
 @np.errstate(all="ignore")  # a member that overflows gets no weight
 def mixed(
     members: Sequence[Stacked],
@@ -93,6 +104,10 @@ def mixed(
             (DRIFT_ROWS / rows) ** 2, MOST_DRIFT
         )
         variances += share[:, None] * squares
-    variance = np.maximum((weights * variances).sum(0), (weights * (means - mean) ** 2).sum(0))
+    variance = (weights * variances).sum(0)
+    # No held-out row can show whether a plant saturates just past what it was given.
+    if (inside := within_range(members, branches)) is not None:
+        variance += (mean - (weights * inside).sum(0)) ** 2
+    variance = np.maximum(variance, (weights * (means - mean) ** 2).sum(0))
     deviations = np.concatenate([one.deviations for one in found], axis=1).swapaxes(0, 1)
     return Mixed(mean, variance, mean + np.sqrt(variance) * deviations[:paths], means)
