@@ -2,6 +2,7 @@
 
 python benchmarks/rules.py [--suite FOLDER] [--rows MOST]
 
+Cells are geometric means of ratios, then the records that are 5% worse, and 5% better.
 Searches are remembered, so a kind of candidate is left out by striking it from their results.
 """
 
@@ -68,6 +69,9 @@ RULES = {
         patch.multiple(stacking, KEPT=1, LEAST_WEIGHT=1e-9, SHRINKAGE=1e3)
     ],
     "consensus across folds": [patch.object(by_folds, "by_consensus", as_they_are)],
+    "the choice of the heaviest": [patch.object(stacking, "lead_of", lambda _, w, *__: w.argmax())],
+    "averaging precisions": [patch.object(stack, "joint_noise", lambda w, v: (w * v).sum(0))],
+    "the allowance for new inputs": [patch.object(stack, "within_range", lambda *_: None)],
     "weights by precision": [patch.object(stack, "by_precision", steady)],
     "the allowance for drift": [patch.object(stack, "DRIFT_ROWS", 0)],
     "the log scale": [patch.object(skew, "CLEAR", np.inf)],
@@ -88,7 +92,9 @@ def measured(folder, name):
             usual = [searching(), patch.object(by_folds, "finished", finish)]
             for change in usual + ([] if options else changes):
                 context.enter_context(change)
-            found[rule] = scores(gpssm.fit(train, progress=False, **options), train, pairs)
+            fit = gpssm.fit(train, progress=False, **options)
+            alone = scores(fit.heaviest(), train, pairs)["rmse"]
+            found[rule] = {"alone": alone, **scores(fit, train, pairs)}
     return found
 
 
@@ -97,8 +103,10 @@ def row(folder, names, rule):
         pd.DataFrame([measured(folder, n)[k] for n in names]) for k in ("nothing", rule)
     )
     ratios = without / now
-    counts = (ratios["rmse"] > 1.05).sum(), (ratios["rmse"] < 1 / 1.05).sum()
-    return rule, geometric_mean(ratios["rmse"]), *counts, geometric_mean(ratios["interval"])
+    return rule, *(
+        f"{geometric_mean(own):.2f} ({(own > 1.05).sum()}, {(own < 1 / 1.05).sum()})"
+        for own in (ratios[score] for score in ("rmse", "interval", "alone"))
+    )
 
 
 if __name__ == "__main__":
@@ -109,5 +117,5 @@ if __name__ == "__main__":
     folder = given.suite
     warnings.simplefilter("ignore")
     names = pd.read_csv(folder / "scores.csv").query("rows <= @given.rows")["name"]
-    header = ["left out", "RMSE ratio", "worse by 5%", "better by 5%", "interval score ratio"]
+    header = ["left out", "RMSE", "interval score", "RMSE of the heaviest"]
     print_table("Rules", header, (row(folder, names, rule) for rule in list(RULES)[1:]))

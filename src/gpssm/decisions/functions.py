@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.stats import qmc
+import scipy  # which loads `stats` on first use, as that is slow
 
 from gpssm.backend.compiling import Program
 from gpssm.decisions.plants import Draws, Plant, check_slopes, levels, mean_plant, over
@@ -95,7 +95,7 @@ def in_jax(record: Record, plant: Plant) -> Callable[..., Array]:
 
 def spread_through(low: np.ndarray, high: np.ndarray, count: int) -> np.ndarray:
     """Points that fill a box evenly, and are the same at every call."""
-    return low + (high - low) * qmc.Halton(len(low), seed=0).random(count)
+    return low + (high - low) * scipy.stats.qmc.Halton(len(low), seed=0).random(count)
 
 
 def in_casadi(record: Record, steps: int | None) -> tuple[Any, Any]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-import scipy.signal
+import scipy  # which loads `signal` on first use, as that is slow
 
 from gpssm.decisions.limits import Limits
 from gpssm.decisions.plants import noise_free

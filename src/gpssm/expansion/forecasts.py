@@ -68,11 +68,12 @@ def _recent(surprises: np.ndarray, branches: Branches) -> np.ndarray:
 
     Plants have calm and rough spells, and a model that has lost the state shows it here.
     """
-    runs = np.cumsum(branches.series.start)
-    averages = pd.DataFrame(surprises).groupby(runs).ewm(span=MEMORY, ignore_na=True).mean()
-    counts = pd.DataFrame(~np.isnan(surprises)).groupby(runs).cumsum().clip(upper=MEMORY)
-    trust = counts.to_numpy() / (MEMORY + PRIOR_READINGS)
-    ratios = (1 + trust * (np.nan_to_num(averages.to_numpy(), nan=1.0) - 1))[branches.ahead]
+    parts = []
+    for own in np.split(surprises, np.flatnonzero(branches.series.start)[1:]):
+        averages = pd.DataFrame(own).ewm(span=MEMORY, ignore_na=True).mean().to_numpy()
+        trust = np.minimum((~np.isnan(own)).cumsum(0), MEMORY) / (MEMORY + PRIOR_READINGS)
+        parts.append(1 + trust * (np.nan_to_num(averages, nan=1.0) - 1))
+    ratios = np.concatenate(parts)[branches.ahead]
     return ratios ** np.exp(-branches.horizons / MEMORY)[:, None]
 
 

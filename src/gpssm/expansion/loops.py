@@ -22,6 +22,8 @@ Array = np.ndarray
 
 def _loop(function: Callable[..., None]) -> Callable[..., None]:
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": REORDERING}
+    # Without reference counts or a wrapper for C, they compile in three quarters of the time.
+    options |= {"_nrt": False, "no_cfunc_wrapper": True}
     try:
         return njit(cache=True, **options)(function)
     except RuntimeError:  # there is nowhere to write a cache

@@ -63,6 +63,11 @@ def by_precision(shares: np.ndarray, variances: np.ndarray) -> np.ndarray:
     return weights / weights.sum(0)
 
 
+def joint_noise(weights: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """A mix errs less than its average member, so their precisions are averaged."""
+    return 1 / (weights / noise).sum(0)
+
+
 def within_range(members: Sequence[Stacked], branches: Branches) -> np.ndarray | None:
     """The members' means if the coming inputs stopped at the training range, where any leave it."""
     inputs, ahead = branches.series.inputs, branches.ahead[:, None]
@@ -97,14 +102,14 @@ def mixed(
     simulates = np.array([member.model.open_loop for member in members])[:, None, None]
     noise = np.where(simulates, np.minimum(noise, squares), noise)
     weights = by_precision(shares, np.maximum(squares, noise) + doubt)
-    mean, variances = (weights * means).sum(0), noise + np.maximum(doubt - met, 0)
+    mean, variances = (weights * means).sum(0), np.maximum(doubt - met, 0)
     if drift and branches.series.inputs.size:
         rows = members[0].rows
         share = np.minimum(branches.horizons / rows, 1.0) * min(
             (DRIFT_ROWS / rows) ** 2, MOST_DRIFT
         )
         variances += share[:, None] * squares
-    variance = (weights * variances).sum(0)
+    variance = joint_noise(weights, noise) + (weights * variances).sum(0)
     # No held-out row can show whether a plant saturates just past what it was given.
     if (inside := within_range(members, branches)) is not None:
         variance += (mean - (weights * inside).sum(0)) ** 2

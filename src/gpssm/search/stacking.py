@@ -85,6 +85,16 @@ def _rehearsal(series: Series, feedback: bool) -> Branches:
     return Branches.of(Series.of([(readings, inputs)]), [(known, len(backwards))])
 
 
+def lead_of(
+    members: Sequence[Stacked], weights: np.ndarray, costs: np.ndarray, feedback: bool
+) -> int:
+    """The heaviest must stand alone, so it is the one that is accurate, small and near the rest."""
+    horizon = 0 if feedback else -1
+    errors = np.exp([np.log(one.calibration.squares[horizon]).mean() for one in members])
+    errors *= [GP_COST if one.model.gps else 1.0 for one in members]
+    return int(np.argmin(np.where(weights > 0, errors * costs, np.inf)))
+
+
 def by_consensus(members: Sequence[Stacked], series: Series, feedback: bool) -> list[Stacked]:
     """Heaviest first. Folds share no held-out rows, but a model that strays has overfitted.
 
@@ -104,12 +114,7 @@ def by_consensus(members: Sequence[Stacked], series: Series, feedback: bool) -> 
         series.inputs.size
     )
     weights = np.sqrt(weights) / (strays + 0.3) / sizes
-    # The heaviest must stand alone, so it is the one that is both accurate and near the rest.
-    errors = np.exp(
-        [np.log(one.calibration.squares[0 if feedback else -1]).mean() for one in members]
-    )
-    errors *= [GP_COST if one.model.gps else 1.0 for one in members]
-    lead = np.argmin(np.where(weights > 0, errors * (strays + 0.1) * np.sqrt(sizes), np.inf))
+    lead = lead_of(members, weights, (strays + 0.1) * np.sqrt(sizes), feedback)
     weights[lead] = 1.001 * weights.max()
     kept = [at for at in np.argsort(-weights, kind="stable")[:MOST_MEMBERS] if weights[at]]
     return [replace(members[at], weight=float(weights[at] / weights[kept].sum())) for at in kept]
