@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 import scipy  # which loads `signal` on first use, as that is slow
 
 from gpssm.decisions.limits import Limits
