@@ -15,7 +15,6 @@ from gpssm.decisions.plants import (
     check_no_impulses,
     check_slopes,
     mean_plant,
-    noise_free,
     over,
 )
 from gpssm.decisions.projections import as_trained
@@ -146,7 +145,7 @@ def rests(record: Record, u: np.ndarray) -> list[Rest]:
         stable = float(np.mean(solved & (excesses < 0)))
         seen = (
             units.states(size).restored(state),
-            noise_free(units.outputs).restored(outputs[place]),
+            units.noise_free.restored(outputs[place]),
         )
         equilibrium = Equilibrium(*seen, values[np.argsort(-excess)], stable)
         return Rest(equilibrium, state, np.where(solved[:, None], own, state))

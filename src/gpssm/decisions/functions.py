@@ -35,7 +35,7 @@ class Frame(NamedTuple):
     def of(cls, record: Record) -> "Frame":
         units = record.units
         variables = units.variables(len(record.state_names))
-        return cls(variables, units.outputs, np.array(units.tick_rate))
+        return cls(variables, units.noise_free, np.array(units.tick_rate))
 
     def f(self, plant: Plant, point: Array) -> Array:
         state, input = self._scaled(plant, point)
@@ -50,7 +50,9 @@ class Frame(NamedTuple):
 
     def _scaled(self, plant: Plant, point: Array) -> tuple[Array, Array]:
         scale, size = self.variables, len(plant.transition.gp.linear)
-        warped = jnp.where(scale.logged, jnp.log(jnp.where(scale.logged, point, 1.0)), point)
+        level = jnp.where(scale.logged, point, 1.0)
+        level = jnp.where(scale.floor > 0, (level + jnp.sqrt(level**2 + scale.floor**2)) / 2, level)
+        warped = jnp.where(scale.logged, jnp.log(level), point)
         scaled = (warped - scale.offset) / scale.size
         return scaled[:size], scaled[size:]
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from gpssm.decisions.plants import noise_free
 from gpssm.errors import DataError
 from gpssm.model.units import Units
 from gpssm.preparation.options import numbers, spread_over
@@ -31,7 +30,7 @@ class Limits:
         move_cost: Any,
         most_move: Any,
     ) -> "Limits":
-        inputs, scale = len(units.inputs.size), noise_free(units.outputs)
+        inputs, scale = len(units.inputs.size), units.noise_free
         low, high = _pair("bounds", bounds, inputs, "input")
         half = (numbers("bounds", high) - numbers("bounds", low)) / 2
         outputs = (None, None) if outputs is None else outputs

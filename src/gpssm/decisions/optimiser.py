@@ -7,7 +7,6 @@ import numpy as np
 import scipy  # which loads `signal` on first use, as that is slow
 
 from gpssm.decisions.limits import Limits
-from gpssm.decisions.plants import noise_free
 from gpssm.decisions.quadratic import least_quadratic
 from gpssm.decisions.rollouts import Cost, Outlook, cost_slopes, outcomes, schedules
 from gpssm.errors import FitError
@@ -44,7 +43,7 @@ class Search:
 
     def judged(self, plans: np.ndarray) -> Judged:
         rows = schedules(self.limits.inputs(plans), self.pending, self.units)
-        given = self.units.outputs, self.target, rows, self.outlook, self.noise
+        given = self.units.noise_free, self.target, rows, self.outlook, self.noise
         costs, signals = outcomes(self.cost, *given)
         costs, mean = np.where(np.isnan(costs), np.inf, costs), signals.mean(0)
         excess = np.fmax(np.fmax(self.corridor[0] - mean, mean - self.corridor[1]), 0.0)
@@ -123,7 +122,7 @@ class Search:
         size = nudged[0].size
         rows = schedules(self.limits.inputs(nudged[: size + 1]), self.pending, self.units)
         signals = judged.signals[[judged.costs[:, 0].argmin()] if self.optimistic else slice(None)]
-        y = noise_free(self.units.outputs).restored(signals[:, : size + 1])
+        y = self.units.noise_free.restored(signals[:, : size + 1])
         u = np.broadcast_to(rows.charged, (len(y), *rows.charged.shape))
         y, u = (np.concatenate(one[:, :, rows.counts[0]], axis=1) for one in (y, u))
         points = np.concatenate([y, u], axis=-1)  # (plans, each draw's rows, y and u)

@@ -155,14 +155,11 @@ def substeps_of(model: Model) -> int:
 
 
 def levels(scale: Scale, scaled: Array) -> Array:
-    """The user's numbers, in JAX. The noise-free value of a positive one needs no floor."""
+    """`Scale.restored`, in JAX."""
     values = scale.offset + scale.size * scaled
-    return jnp.where(scale.logged, jnp.exp(jnp.where(scale.logged, values, 0.0)), values)
-
-
-def noise_free(scale: Scale) -> Scale:
-    """Whose `scaled` and `restored` agree with `levels`."""
-    return scale._replace(floor=0 * scale.floor)
+    level = jnp.exp(jnp.where(scale.logged, values, 0.0))
+    below = scale.floor**2 / 4 / jnp.where(scale.floor > 0, level, 1.0)
+    return jnp.where(scale.logged, level - below, values)
 
 
 def check_slopes(model: Model) -> None:

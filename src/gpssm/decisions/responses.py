@@ -8,7 +8,7 @@ import numpy as np
 from gpssm.backend.compiling import Program
 from gpssm.decisions.equilibria import Rest, draws_of, in_full, rests
 from gpssm.decisions.functions import Frame, signals_of, tangents
-from gpssm.decisions.plants import Draws, Plant, mean_plant, noise_free, over, substeps_of
+from gpssm.decisions.plants import Draws, Plant, mean_plant, over, substeps_of
 from gpssm.errors import DataError, FitError
 from gpssm.gaussian.algebra import Array
 from gpssm.model.structure import Structure
@@ -74,7 +74,7 @@ def step_response(
     drawn = in_full(record, mean[:, :count], simulated(draws_of(record), rest.drawn, count))
     # A draw that overflows counts as far away, and must not blank the band of the others.
     drawn = np.clip(np.nan_to_num(drawn, nan=RUNAWAY), -RUNAWAY, RUNAWAY)
-    return noise_free(units.outputs).restored(np.concatenate([mean[:, :count], drawn]))
+    return units.noise_free.restored(np.concatenate([mean[:, :count], drawn]))
 
 
 def frequency_response(record: Record, rest: Rest, u: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -40,12 +40,17 @@ class Scale(NamedTuple):
         """One scaled unit in the user's, at the typical level."""
         return self.slope(self.restored(0.0 * self.size))
 
+    @property
+    def positive(self) -> np.ndarray:
+        """A floor lets a logged variable pass through zero."""
+        return self.logged & (self.floor == 0)
+
     def slope(self, values: np.ndarray) -> np.ndarray:
         """One scaled unit in the user's, at these levels."""
         return self.size * np.where(self.logged, np.hypot(values, self.floor), 1.0)
 
     def checked(self, name: str, states: np.ndarray) -> np.ndarray:
-        if (self.logged & (states <= 0)).any():
+        if (self.positive & (states <= 0)).any():
             raise DataError(f"{name} must be above zero for each positive state.")
         return states
 
@@ -74,14 +79,19 @@ class Scale(NamedTuple):
         return cov * np.outer(self.unit, self.unit)
 
     def restored_gaussian(self, state: Gaussian) -> Gaussian:
-        """The moments of states, which are log-normal where logged."""
+        """The moments of states, which where logged are log-normal, or the sinh of a normal."""
         mean, cov = self.offset + self.size * state.mean, state.cov * np.outer(self.size, self.size)
         if not self.logged.any():
             return Gaussian(mean, cov)
-        mean = self.unwarped(mean + 0.5 * self.logged * np.einsum("...ii->...i", cov))
-        both, stretch = np.outer(self.logged, self.logged), np.where(self.logged, mean, 1.0)
-        cov = np.where(both, np.expm1(cov * both), cov)
-        return Gaussian(mean, cov * stretch[..., :, None] * stretch[..., None, :])
+        median, lift = (
+            self.unwarped(mean),
+            np.exp(0.5 * self.logged * np.einsum("...ii->...i", cov)),
+        )
+        mean, slope = lift * median, lift * self.slope(median) / self.size
+        both = np.outer(self.logged, self.logged)
+        odd = np.where(both, np.sinh(cov * both), cov) * slope[..., :, None] * slope[..., None, :]
+        even = 2 * np.sinh(cov * both / 2) ** 2 * mean[..., :, None] * mean[..., None, :]
+        return Gaussian(mean, odd + even)
 
     def joined(self, other: "Scale") -> "Scale":
         return Scale(*map(np.append, self, other))

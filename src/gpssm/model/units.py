@@ -54,6 +54,12 @@ class Units:
         return not (self.noise or self.impulses or self.indirect or self.irregular)
 
     @property
+    def noise_free(self) -> Scale:
+        """Of the outputs before their noise, which need no floor where states are positive."""
+        floors = 0.0 if self.leading_states is None else self.leading_states.floor
+        return self.outputs._replace(floor=np.resize(floors, len(self.outputs.size)))
+
+    @property
     def counted(self) -> np.ndarray:
         """Which outputs are counts."""
         return among(self.noise or [""] * len(self.outputs.size), *COUNTS)

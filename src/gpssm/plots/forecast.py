@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gpssm.data import Run
+from gpssm.model.scale import Scale
 from gpssm.plots.excerpts import MOST_CHANNELS, by_run, run_title
 from gpssm.plots.marks import draw_band, draw_dots, scale_to_decades
 from gpssm.plots.sheet import add_legend, name_axes
@@ -81,7 +82,7 @@ def draw_forecast(
         draw_dots(axes, line.past[recent], earlier, "history", "0.55")
         draw_dots(axes, line.future, later, "later readings")
         name_axes(axes, y=columns.outputs[output])
-        if isinstance(mixture, WarpedMixture) and mixture.scale.logged[output]:
+        if isinstance(mixture, WarpedMixture) and _logarithmic(mixture.scale)[output]:
             scale_to_decades(axes, band, np.append(earlier, later))
         if each > 1:
             _draw_errors(panels[2 * output + 1], line, band, later, level, axes.get_yscale())
@@ -89,6 +90,11 @@ def draw_forecast(
         axes.grid(alpha=0.25)
     line.mark(panels[-1])
     return line
+
+
+def _logarithmic(scale: Scale) -> np.ndarray:
+    """For a decade below the typical level, at least."""
+    return scale.logged & (10 * scale.floor < scale.restored(0 * scale.size))
 
 
 def _draw_errors(

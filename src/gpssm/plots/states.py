@@ -78,14 +78,14 @@ def _channels(fit: Fitted, states: States) -> tuple[list[Channel], list[Channel]
         arriving = np.concatenate([units.steps(run).arriving for run in states.data.runs])
         mean, cov = units.outputs.restored_gaussian(signals(model, scaled, arriving))
     deviation = np.sqrt(np.maximum(np.einsum("roo->ro", cov), 0.0))
-    outputs = band_of(mean, deviation, units.outputs.logged)
-    bands = band_of(states.mean, states.std, scale.logged)
+    outputs = band_of(mean, deviation, units.noise_free.positive)
+    bands = band_of(states.mean, states.std, scale.positive)
     is_output = [given and (matrix == row).all(1).any() for row in np.eye(count)]
     return [
-        Channel(name, outputs[:, :, output], output, units.outputs.logged[output])
+        Channel(name, outputs[:, :, output], output, units.noise_free.positive[output])
         for output, name in enumerate(fit.record.columns.outputs)
     ], [
-        Channel(f"{name} (hidden)", bands[:, :, state], None, scale.logged[state])
+        Channel(f"{name} (hidden)", bands[:, :, state], None, scale.positive[state])
         for state, name in enumerate(states.names)
         if not is_output[state]
     ]

@@ -29,7 +29,7 @@ def draw_slice(
     grid, continuous = variables.grid(place, POINTS), fit.record.units.continuous
     posterior = variables.posterior({place: grid}, part)
     remainder = part == "learnt" and fit.record.options.known is not None
-    positive = variables.scale.logged[state] and not (continuous or remainder)
+    positive = variables.scale.positive[state] and not (continuous or remainder)
 
     axes = sheet.panel(HEIGHT)
     band = band_of(posterior.mean[:, state], posterior.std[:, state], positive)

@@ -27,7 +27,9 @@ class Variables:
         self.scale = record.units.variables(self.states)
         visited = record.members[0].model.visited
         self.lows, self.highs = self.scale.restored(visited)
-        self.in_decades = self.scale.logged & [*map(spans_decades, self.scale.restored(visited).T)]
+        self.in_decades = self.scale.positive & [
+            *map(spans_decades, self.scale.restored(visited).T)
+        ]
         # Zero is the training mean, except of a hidden state, which may never go near it.
         near = (visited[0] <= 0) & (visited[1] >= 0)
         self.held = self.scale.restored(np.where(near, 0.0, visited.mean(0)))

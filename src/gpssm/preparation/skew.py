@@ -12,6 +12,7 @@ from gpssm.prediction.posterior import series_of
 from gpssm.preparation.options import Options
 
 CLEAR = 0.15  # nats a reading
+FLOORS = (1.0, 0.3, 0.1)  # of the mean reading: the level below which the scale is linear
 FEWEST_ROWS, MOST_ROWS = 30, 16_384
 MOST_OUTPUTS = 4  # each needs a state of its own
 
@@ -30,7 +31,7 @@ def _log_likelihoods(units: Units, data: Data) -> np.ndarray:
 
 
 def with_sensor_scale(units: Units, data: Data, options: Options) -> Units:
-    """Without inputs, positive readings whose noise grows with their level go on a log scale."""
+    """Without inputs, readings whose noise grows with their level go on a soft log scale."""
     lowest = np.nanmin(data.y, axis=0)
     if (
         data.columns.inputs
@@ -38,14 +39,18 @@ def with_sensor_scale(units: Units, data: Data, options: Options) -> Units:
         or not options.searchable(units)
         or len(data) < FEWEST_ROWS
         or len(lowest) > MOST_OUTPUTS
-        or (lowest <= 0).all()
+        or not (eligible := (lowest >= 0) & (np.nanmax(data.y, axis=0) > lowest)).any()
     ):
         return units
 
-    def logged(chosen: np.ndarray) -> Units:
-        # The floor lies far below the training data, and lets a later reading be zero.
-        scale = Scale.of(data.y, chosen, 1e-3 * lowest * chosen)
-        return replace(units, outputs=scale, leading_states=scale._replace(floor=0 * lowest))
+    def logged(chosen: np.ndarray, floors: np.ndarray) -> Units:
+        scale = Scale.of(data.y, chosen, floors * chosen)
+        states = scale._replace(floor=scale.floor * (scale.floor > lowest / 100))
+        return replace(units, outputs=scale, leading_states=states)
 
-    gains = _log_likelihoods(logged(lowest > 0), data) - _log_likelihoods(units, data)
-    return logged(chosen) if (chosen := (lowest > 0) & (gains > CLEAR)).any() else units
+    floors = np.outer(FLOORS, np.nanmean(data.y, axis=0))
+    # The last lies far below the training data, for growth over decades. Its state is positive.
+    floors = np.vstack([floors, np.where(lowest > 0, 1e-3 * lowest, floors[-1])])
+    gains = np.array([_log_likelihoods(logged(eligible, one), data) for one in floors])
+    chosen = eligible & (gains.max(0) > _log_likelihoods(units, data) + CLEAR)
+    return logged(chosen, np.choose(gains.argmax(0), floors)) if chosen.any() else units
