@@ -183,8 +183,7 @@ def test_failed_training_ends_with_status_1(monkeypatch):
     assert not Path("new").exists()
 
 
-def test_the_commands_that_the_demo_suggests_work(monkeypatch):
-    monkeypatch.setattr(demo, "FIT_OPTIONS", {"states": 1, "starts": 1})  # already compiled
+def test_the_commands_that_the_demo_suggests_work():
     text = run("demo --out 'my demo'").stdout
     forecast, smooth, scores = (
         run(line.removeprefix("  gpssm")) for line in text.splitlines()[-3:]

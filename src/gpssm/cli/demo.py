@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 FILES = ("tanks.png", "tanks.gpssm", "tanks-history.csv", "tanks-future.csv")
 TRAINING_SHARE = 0.6
-FIT_OPTIONS = {"states": 2, "starts": 2, "inducing": 16, "method": "adf"}  # few choices, for speed
 
 
 @click.command(cls=Command)
@@ -47,7 +46,7 @@ def demo(out: Path) -> None:
         f"Learning their dynamics from {len(train)} readings...",
         err=True,
     )
-    fit = gpssm.fit(train, **FIT_OPTIONS)  # type: ignore[arg-type]
+    fit = gpssm.fit(train)
     with uninterrupted():
         fit.save(model)
     write_picture(_comparison(fit, train, test), picture)
