@@ -63,6 +63,7 @@ def test_windows_agree_with_the_whole_record(monkeypatch):
     first, second = (fit.transition(POINTS, INPUTS) for fit in (whole, sampled))
     assert (np.abs(first.mean - second.mean) < 3 * np.hypot(first.std, second.std)).all()
     assert rmse(second.mean, lag(POINTS, INPUTS)) < 0.02
+    assert np.median(second.std / first.std) == pytest.approx(1, abs=0.2)
     runs = functools.reduce(operator.add, [lag_data(seed) for seed in range(6)])
     assert not quick_fit(runs, initial_state=([0.0], 1e-4)).record.account.sampled
     with pytest.raises(DataError, match="all rows train at once"):

@@ -42,9 +42,11 @@ def settled(data: Data, options: Options) -> tuple[Options, Units]:
     outputs, inputs = len(data.columns.outputs), len(data.columns.inputs)
     count = options.implied_states(inputs)
     if options.known is not None:
-        count = _states_of_known(options, count, outputs, inputs)
+        counts = [count] if count else [*range(outputs, MOST_STATES + 1), *range(1, outputs)]
+        count = _states_of("known", options, counts, inputs, outputs)
     if options.sensor is not None:
-        count = _states_of_sensor(options, count, outputs, inputs)
+        counts = [count] if count else [*range(1, MOST_STATES + 1)]
+        count = _states_of("sensor", options, counts, inputs, outputs)
     if options.known or options.sensor or options.impulses:
         options = replace(options, states=count or outputs)
     if options.varying and len(data.runs) < 2:
@@ -77,45 +79,33 @@ def settled(data: Data, options: Options) -> tuple[Options, Units]:
     return options, units
 
 
-def _states_of_sensor(options: Options, count: int | None, outputs: int, inputs: int) -> int:
-    """Without a count: the fewest states that `sensor` can read."""
-    assert options.sensor is not None
-    function, faults = on_vectors(options.sensor, list(options.parameters)), []
-    for states in [count] if count else range(1, MOST_STATES + 1):
+def _states_of(
+    name: str, options: Options, counts: Sequence[int], inputs: int, outputs: int
+) -> int:
+    """The first count that `sensor` reads as `outputs` values, or that `known` maps to as many."""
+    function, faults = on_vectors(getattr(options, name), list(options.parameters)), []
+    for states in counts:
+        wanted, advice = outputs, f"for each of the {outputs} output(s)"
+        if name == "known":
+            wanted = states
+            advice = f"per state, {states} in all; give 0 for one that is all left to the GP"
         try:
-            shape = traced_shape("sensor", function, x=states, u=inputs, p=len(options.parameters))
-            if (shape or (1,)) == (outputs,):
+            shape = traced_shape(name, function, x=states, u=inputs, p=len(options.parameters))
+            if (shape or (1,)) == (wanted,):
                 return states
             raise DataError(
-                f"sensor(x, u, p) returns shape {shape}. It must return one value for each of "
-                f"the {outputs} output(s)."
+                f"{name}(x, u, p) returns shape {shape}. It must return one value {advice}."
             )
         except DataError as fault:
             faults.append(fault)
-    raise next((one for one in faults if not isinstance(one.__cause__, IndexError)), faults[0])
 
+    def vagueness(fault: DataError) -> int:
+        """An error of size says less than any other, as most of these sizes are wrong."""
+        cause = fault.__cause__
+        telling = isinstance(cause, KeyError | jax.errors.JAXTypeError)
+        return 0 if telling else 1 + (name == "sensor" and isinstance(cause, IndexError))
 
-def _states_of_known(options: Options, count: int | None, outputs: int, inputs: int) -> int:
-    """Without a count: the fewest states, from one per output up, that `known` maps to as many."""
-    assert options.known is not None
-    function, first_fault = on_vectors(options.known, list(options.parameters)), None
-    for states in [count] if count else [*range(outputs, MOST_STATES + 1), *range(1, outputs)]:
-        try:
-            shape = traced_shape("known", function, x=states, u=inputs, p=len(options.parameters))
-            if (shape or (1,)) == (states,):
-                return states
-            raise DataError(
-                f"known(x, u, p) returns shape {shape} for {states} state(s). It must return one "
-                "value per state; give 0 for a state whose dynamics are all left to the GP."
-            )
-        except DataError as fault:
-            # An error of size says less than any other, as most of these sizes are wrong.
-            if first_fault is None or isinstance(
-                fault.__cause__, KeyError | jax.errors.JAXTypeError
-            ):
-                first_fault = fault
-    assert first_fault is not None
-    raise first_fault
+    raise min(faults, key=vagueness)
 
 
 def _matrix(options: Options, columns: Columns) -> np.ndarray | None:

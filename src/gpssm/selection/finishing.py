@@ -13,6 +13,7 @@ from gpssm.training.between_runs import with_mean_spreads
 from gpssm.training.budget import Budget
 from gpssm.training.grid import grid_error
 from gpssm.training.objective import DRAWS
+from gpssm.training.pooling import pooled
 from gpssm.training.problem import FINEST_STEP, Problem
 from gpssm.training.rounds import Trainee, with_posteriors
 from gpssm.training.sharpening import sharpened
@@ -59,7 +60,8 @@ def finish(
         members = trained(members, min(rounds, SOME_ROUNDS))
     if sharpen:
         members = [one if budget.spent() else sharpened(whole, one) for one in members]
-    members = [one if budget.spent() else with_mean_spreads(whole, one) for one in members]
+    for last_touch in (pooled, with_mean_spreads):
+        members = [one if budget.spent() else last_touch(whole, one) for one in members]
     reasons = chosen.reasons
     if lost := len(chosen.members) - len(members):
         reasons = [*reasons, f"{lost} of the kept models failed on the whole record, and left."]

@@ -70,8 +70,10 @@ class Problem:
     @cached_property
     def steps(self) -> Step:
         """All the steps or, of a long record, a fixed sample."""
-        if self.windows:
-            return self.windows.reference.steps
+        return self.windows.reference.steps if self.windows else self.all_steps
+
+    @cached_property
+    def all_steps(self) -> Step:
         parts = [piece for run in self._on_grid for piece in pieces(run, self.block)]
         return pack_blocks(parts, self.block)
 
