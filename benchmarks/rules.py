@@ -46,7 +46,7 @@ def as_they_are(members, *_):
     return sorted(members, key=lambda one: -one.weight)
 
 
-def steady(shares, variances):
+def steady(shares, *_):
     return (shares / shares.sum())[:, None, None]
 
 
@@ -72,6 +72,7 @@ RULES = {
     "the choice of the heaviest": [patch.object(stacking, "lead_of", lambda _, w, *__: w.argmax())],
     "averaging precisions": [patch.object(stack, "joint_noise", lambda w, v: (w * v).sum(0))],
     "the allowance for new inputs": [patch.object(stack, "within_range", lambda *_: None)],
+    "discounting a model that strays": [patch.object(stack, "REWEIGHTINGS", 0)],
     "weights by precision": [patch.object(stack, "by_precision", steady)],
     "the allowance for drift": [patch.object(stack, "DRIFT_ROWS", 0)],
     "the log scale": [patch.object(skew, "CLEAR", np.inf)],

@@ -11,6 +11,7 @@ from gpssm.expansion.forecasts import Paths
 from gpssm.expansion.passes import log_likelihood, run
 from gpssm.expansion.series import Series
 from gpssm.expansion.stack import Stacked
+from gpssm.expansion.thinning import stretches
 from gpssm.model.model import Model
 from gpssm.prediction.posterior import series_of
 from gpssm.preparation.prepared import Prepared
@@ -25,7 +26,6 @@ from gpssm.search.by_folds import (
 from gpssm.search.conversion import member_of
 from gpssm.search.finishing import refitted, with_unknown_gain
 from gpssm.search.halving import Space
-from gpssm.search.thinning import stretches
 from gpssm.search.validation import Fold
 from gpssm.selection.by_bound import FEWEST_HELD_OUT, SURPRISE, by_bound, choose
 from gpssm.selection.by_forecasts import LINEARISATION_LIMIT, METHOD_MARGIN, Judged

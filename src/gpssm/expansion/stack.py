@@ -15,6 +15,7 @@ HORIZONS = np.array([1, 2, 4, 8, 16, 64])  # where each range of horizons begins
 # A short record cannot rule out that the plant changes. One of this many rows is allowed to drift
 # by its own error, over its own length.
 DRIFT_ROWS, MOST_DRIFT = 250, 4.0
+FREEDOM, REWEIGHTINGS = 3.0, 3
 FORGOTTEN = 200  # rows of history, after which it hardly matters where the filter began
 
 
@@ -57,10 +58,17 @@ class Mixed(NamedTuple):
     means: np.ndarray  # (members, rows, outputs)
 
 
-def by_precision(shares: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """A member counts in each row by its precision there, so one that extrapolates drops out."""
-    weights = shares[:, None, None] / variances
-    return weights / weights.sum(0)
+def by_precision(shares: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """A member counts in each row by its precision there, so one that extrapolates drops out.
+
+    Its errors have Student's tails, so one that strays without knowing it drops out too.
+    """
+    apart = np.zeros_like(means)
+    for _ in range(REWEIGHTINGS + 1):
+        weights = shares[:, None, None] / (variances + apart**2 / FREEDOM)
+        weights /= weights.sum(0)
+        apart = means - (weights * means).sum(0)
+    return weights
 
 
 def joint_noise(weights: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -101,7 +109,7 @@ def mixed(
     # A simulation's Q stands in for model error, which does not pile up as real noise does.
     simulates = np.array([member.model.open_loop for member in members])[:, None, None]
     noise = np.where(simulates, np.minimum(noise, squares), noise)
-    weights = by_precision(shares, np.maximum(squares, noise) + doubt)
+    weights = by_precision(shares, means, np.maximum(squares, noise) + doubt)
     mean, variances = (weights * means).sum(0), np.maximum(doubt - met, 0)
     if drift and branches.series.inputs.size:
         rows = members[0].rows
@@ -109,7 +117,7 @@ def mixed(
             (DRIFT_ROWS / rows) ** 2, MOST_DRIFT
         )
         variances += share[:, None] * squares
-    variance = joint_noise(weights, noise) + (weights * variances).sum(0)
+    variance = joint_noise(weights, np.asarray(noise)) + (weights * variances).sum(0)
     # No held-out row can show whether a plant saturates just past what it was given.
     if (inside := within_range(members, branches)) is not None:
         variance += (mean - (weights * inside).sum(0)) ** 2

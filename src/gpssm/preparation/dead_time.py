@@ -7,13 +7,13 @@ import numpy as np
 from gpssm.data import Data
 from gpssm.errors import DataError
 from gpssm.expansion.series import Series
+from gpssm.expansion.thinning import stride_of
 from gpssm.model.units import Units
 from gpssm.prediction.posterior import series_of
 from gpssm.preparation.options import Options
 from gpssm.preparation.setting import chosen
 from gpssm.preparation.task import on_grid
 from gpssm.preparation.timing import Timing
-from gpssm.search.thinning import stride_of
 
 FEWEST_ROWS = 30  # fewer give no clear evidence of anything
 MOST_ROWS = 16_384

@@ -11,11 +11,11 @@ from gpssm.backend.processes import in_all_processes
 from gpssm.errors import FitError
 from gpssm.expansion.series import Series
 from gpssm.expansion.stack import Stacked, ranges_of
+from gpssm.expansion.thinning import row_by_row, stretches, stride_of, strided
 from gpssm.search.finishing import finished, refitted, with_linear_sensor
 from gpssm.search.halving import GAIN, Search, Space, ranked
 from gpssm.search.least_squares import Trained, retrained
 from gpssm.search.stacking import Chosen, by_consensus, chosen_in
-from gpssm.search.thinning import row_by_row, stretches, stride_of, strided
 from gpssm.search.validation import SHORT, Fold
 from gpssm.training.budget import Budget
 

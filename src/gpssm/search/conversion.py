@@ -9,10 +9,10 @@ from gpssm.expansion.model import Expansion
 from gpssm.expansion.passes import run
 from gpssm.expansion.series import Series
 from gpssm.expansion.stack import Stacked
+from gpssm.expansion.thinning import stretches
 from gpssm.model.assembly import model_of
 from gpssm.model.member import Member, Stop
 from gpssm.search.least_squares import correcting
-from gpssm.search.thinning import stretches
 
 SETTLED = 0.5  # nats over the last two steps
 CHECKS, CHECKED_ROWS = 6, 2048

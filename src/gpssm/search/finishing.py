@@ -12,12 +12,12 @@ from gpssm.expansion.passes import run
 from gpssm.expansion.regression import ridge
 from gpssm.expansion.series import Series
 from gpssm.expansion.stack import Calibration, Stacked
+from gpssm.expansion.thinning import pieces_of, stretches
 from gpssm.gaussian.algebra import square_factor
 from gpssm.search.growth import visited
 from gpssm.search.least_squares import Trained, pooled, retrained, train
 from gpssm.search.noise import with_noise
 from gpssm.search.stacking import ALIKE, Chosen
-from gpssm.search.thinning import pieces_of, stretches
 from gpssm.search.validation import Fold
 from gpssm.training.budget import Budget
 
