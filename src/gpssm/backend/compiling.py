@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 KERNEL_OPTIONS = {
     "xla_cpu_experimental_ynn_fusion_type": "",  # library fusions cannot be part of a single kernel
     "xla_backend_optimization_level": 1,  # compiles a fifth sooner, and runs as fast
+    "xla_cpu_prefer_vector_width": 512,  # where the processor has it; exponentials gain the most
 }
 # A user's function may hold these. Others, such as most scatters, fail when they are compiled.
 _NOT_IN_A_KERNEL = re.compile(r"custom_call|stablehlo\.(?:sort|fft)|top_k")

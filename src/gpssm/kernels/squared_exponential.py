@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -28,9 +29,17 @@ class SquaredExponential(Kernel):
         value = jnp.exp(-0.5 * ((random * pull).sum(0) + known + log_determinant))
 
         # The exponents are summed first: apart, one underflows where the other overflows.
-        # Their sum is negative, and the cap only catches rounding under a vast covariance.
         precision, log_determinant = invert(identity + 2 * cov)
         coupled = matmul(matmul(precision, cov), random)
         own = 0.5 * (((coupled - random) * random).sum(0) - known) - 0.25 * log_determinant
-        product = jnp.exp(jnp.minimum(own[:, None] + own[None] + matmul(random.T, coupled), 1.0))
+        product = _capped_exp(own[:, None] + own[None] + matmul(random.T, coupled))
         return Expectations(value, value * pull, product, 1.0)
+
+
+@jax.custom_jvp
+def _capped_exp(exponent: Array) -> Array:
+    """Of a negative number. The cap only catches rounding, so the derivative ignores it."""
+    return jnp.exp(jnp.minimum(exponent, 1.0))
+
+
+_capped_exp.defjvps(lambda change, value, _: change * value)
