@@ -4,7 +4,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gpssm.backend.compiling import Program
-from gpssm.gaussian.algebra import GRAM_JITTER, cholesky, inverse_factor, invert, whitener
+from gpssm.gaussian.algebra import (
+    GRAM_JITTER,
+    cholesky,
+    cosine,
+    inverse_factor,
+    invert,
+    whitener,
+)
 from tests.oracles.comparing import central_differences
 from tests.oracles.linear import random_covariance
 
@@ -22,6 +29,13 @@ def test_factorisations_match_lapack_in_any_units(size, seed):
     assert_allclose(log_determinant, np.linalg.slogdet(unit)[1] + 2 * np.log(scales).sum())
     factor = run(cholesky, unit * both) / scales[:, None]
     assert_allclose(factor, np.linalg.cholesky(unit), atol=1e-11)
+
+
+def test_the_cosine_and_its_slope_match_the_library_over_many_turns():
+    angles = np.append(np.linspace(-60, 60, 1001), np.pi * np.arange(-3, 4))
+    values, slopes = run(jax.vmap(jax.value_and_grad(cosine)), angles)
+    assert_allclose(values, np.cos(angles), atol=1e-13)
+    assert_allclose(slopes, -np.sin(angles), atol=1e-11)
 
 
 def test_an_indefinite_matrix_has_no_log_determinant():

@@ -5,18 +5,23 @@ into BLAS or LAPACK costs far more than the arithmetic.
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
+from numpy.polynomial import Chebyshev, Polynomial
 
 Array = Any  # NumPy outside a compiled program, JAX inside one
 
 GRAM_JITTER = 1e-6
 PIVOT_FLOOR = 1e-14
 LARGEST_UNROLLED = 8  # compiling takes much longer with each further column
+# cos 2πt as a polynomial in t², for |t| ≤ ½. It is exact to rounding.
+_COSINE = Chebyshev.interpolate(lambda square: np.cos(2 * np.pi * np.sqrt(square)), 10, (0, 0.25))
+_COSINE_POWERS = _COSINE.convert(kind=Polynomial).coef[::-1].tolist()
 
 
 def matmul(left: Array, right: Array) -> Array:
@@ -42,6 +47,13 @@ def symmetrise(matrix: Array) -> Array:
 def sandwich(bread: Array, filling: Array) -> Array:
     """B F Bᵀ."""
     return matmul(matmul(bread, filling), bread.T)
+
+
+def cosine(angle: Array) -> Array:
+    """XLA calls the C library for each cosine, where a polynomial takes several at once."""
+    turns = angle / (2 * np.pi)
+    square = (turns - jnp.round(turns)) ** 2
+    return reduce(lambda total, power: total * square + power, _COSINE_POWERS)
 
 
 def _by_column(step: Callable[[Array, Array], tuple[Array, Array]], matrix: Array) -> Any:

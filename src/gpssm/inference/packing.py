@@ -35,6 +35,13 @@ def cut(run: Step, first: int, last: int | None = None) -> Step:
     return part._replace(start=start, gap=np.where(start, 0.0, part.gap))
 
 
+def excerpts(steps: Step, firsts: np.ndarray, lengths: np.ndarray) -> Step:
+    """Many parts, end to end, each as a run of its own."""
+    within = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    parts = jax.tree.map(lambda column: column[np.repeat(firsts, lengths) + within], steps)
+    return parts._replace(start=within == 0, gap=np.where(within == 0, 0.0, parts.gap))
+
+
 def refined(steps: Step, longest: float) -> tuple[Step, np.ndarray]:
     """Each gap cut into equal steps of at most `longest`, and where the rows now are."""
     counts = np.maximum(np.ceil(steps.gap / longest), 1)

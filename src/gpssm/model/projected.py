@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gpssm.gaussian.algebra import Array, diagonal_matrix, matmul, matvec, outer, sandwich
+from gpssm.gaussian.algebra import Array, cosine, diagonal_matrix, matmul, matvec, outer, sandwich
 from gpssm.gaussian.distributions import Gaussian
 from gpssm.gaussian.regression import Regression
 from gpssm.kernels import SquaredExponential
@@ -27,7 +27,7 @@ class Waves(NamedTuple):
     jitter: Array  # (rows, points)
 
     def at(self, point: Array) -> Array:
-        return matvec(self.weights, jnp.cos(matvec(self.frequencies, point) + self.phases))
+        return matvec(self.weights, cosine(matvec(self.frequencies, point) + self.phases))
 
 
 @jax.tree_util.register_dataclass

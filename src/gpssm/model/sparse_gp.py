@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gpssm.errors import DataError
-from gpssm.gaussian.algebra import Array, diagonal_matrix, matmul, matvec, outer, sandwich
+from gpssm.gaussian.algebra import Array, cosine, diagonal_matrix, matmul, matvec, outer, sandwich
 from gpssm.gaussian.distributions import Gaussian
 from gpssm.gaussian.regression import Regression, regress_by_sigma_points
 from gpssm.inference.system import REPLICATE_VARIANCE, Step
@@ -38,7 +38,7 @@ class Remainder(NamedTuple):
 
     def at(self, kernel: KernelFunction, scaled: Array) -> Array:
         if has_spectrum(kernel):
-            return matvec(self.weights, jnp.cos(matvec(self.sites, scaled) + self.phases))
+            return matvec(self.weights, cosine(matvec(self.sites, scaled) + self.phases))
         return matvec(self.weights, jax.vmap(kernel, (0, None))(self.sites, scaled))
 
 
@@ -94,7 +94,8 @@ class SparseGP:
         scaled = point * self.inverse_lengthscales
         similarity = jax.vmap(self.kernel, (1, None))(self.inducing, scaled)
         prior = self.kernel(scaled, scaled)
-        share = prior - (similarity * matvec(self.inverse_gram, similarity)).sum()
+        # Sums down columns vectorise better than sums along rows.
+        share = prior - (similarity * (self.inverse_gram * similarity[:, None]).sum(0)).sum()
         mean = self.mean_function(state, input) + matvec(self.coefficients, similarity)
         if (drawn := self.remainder) is None:
             return mean, self._unexplained(share)

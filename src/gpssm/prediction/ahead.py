@@ -8,7 +8,7 @@ import numpy as np
 
 from gpssm.errors import DataError, FitError
 from gpssm.gaussian.distributions import Gaussian, opposite_pairs
-from gpssm.inference.packing import cut, elapsed, joined
+from gpssm.inference.packing import cut, elapsed, excerpts, joined
 from gpssm.inference.system import Step
 from gpssm.model.member import Member
 from gpssm.model.scale import Scale
@@ -71,11 +71,10 @@ class Forecaster:
 
     def predict(self, runs: Sequence[Step], windows: Sequence[Window]) -> Predicted:
         """The windows' rows, stacked. `runs` extend the histories; their readings are not used."""
-        parts = [cut(runs[run], origin, origin + length + 1) for run, origin, length in windows]
-        steps = joined(parts)
-        rows = np.searchsorted(
-            self._rows, [self._firsts[run] + origin for run, origin, _ in windows]
-        )
+        run, origin, length = np.transpose(windows)
+        firsts = np.cumsum([0] + [len(one.start) for one in runs])
+        steps = excerpts(joined(runs), firsts[run] + origin, length + 1)
+        rows = np.searchsorted(self._rows, self._firsts[run] + origin)
         rng, predicted = np.random.default_rng(self._seed + 1), []
         for member, draws, states in self._parts:
             check_size(

@@ -1,15 +1,17 @@
 """Sample paths: each has its own draw of the dynamics, and its own noise."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 
 from gpssm.gaussian.algebra import Array, cholesky, diagonal_matrix, matmul, matvec, square_roots
 from gpssm.gaussian.distributions import Gaussian, opposite_pairs
 from gpssm.inference.packing import refined
 from gpssm.inference.system import Step, System
+from gpssm.model.dynamics import SWITCHED_OFF
 from gpssm.model.link import diagonal
 from gpssm.model.model import Model
 from gpssm.model.remainder import draw_remainders
@@ -26,15 +28,18 @@ class Predicted(NamedTuple):
     sample: Array
 
 
-@streaming
+@partial(streaming, abreast=True)
 def _paths(
     system: System, carry: tuple[Array, Predicted], step: Step, noise: Array
 ) -> tuple[Array, Predicted]:
     """Where a run starts, the state's share of `noise` is the state itself."""
     size = len(carry[0])
-    mean, variance = system.transition.moments(carry[0], step)
-    cov = jnp.where(step.start, 0.0, system.transition.noise(step) + diagonal_matrix(variance))
-    mean = jnp.where(step.start, noise[:size], mean)
+
+    def moved() -> tuple[Array, Array]:
+        mean, variance = system.transition.moments(carry[0], step)
+        return mean, system.transition.noise(step) + diagonal_matrix(variance)
+
+    mean, cov = jax.lax.cond(step.start, lambda: (noise[:size], np.zeros((size, size))), moved)
     state = mean + matvec(cholesky(cov), noise[:size])
     gaussian = system.sensor.gaussian_part
     sensor = gaussian.about(Gaussian(mean, cov), step.arriving)
@@ -48,7 +53,8 @@ def path_systems(
 ) -> list[System]:
     """The systems that paths follow, from states of at most `highest`."""
     remainders = None
-    if model.structure.continuous:
+    acts = model.structure.projected or (model.dynamics.gp.amplitudes > 2 * SWITCHED_OFF).any()
+    if model.structure.continuous and acts:
         # Independent noise for Σ would vanish on a fine grid, so each path gets a whole function.
         # Where the data were, they have already ruled out a lasting error of that size.
         usual = np.full(len(draws), model.unexplained)

@@ -62,16 +62,24 @@ def stacked(systems: list[System], count: int) -> System:
     return part(joined(systems), slice(count))
 
 
-def streaming(advance: Advance) -> Program:
-    """The program that takes a group through a stretch, and gives the carry after each step."""
+def streaming(advance: Advance, abreast: bool = False) -> Program:
+    """The program that takes a group through a stretch, and gives the carry after each step.
+
+    A step that is too small to keep a core busy goes faster with the group's draws `abreast`.
+    """
 
     def one(steps: Step, system: System, carry: Any, noise: Any, count: Any) -> Any:
         return running(
             lambda carry, row: advance(system, carry, *row), carry, (steps, noise), count
         )
 
+    def every(steps: Step, *group: Any) -> Any:
+        if abreast:
+            return jax.vmap(partial(one, steps, count=group[-1][0]))(*group[:-1])
+        return each(partial(one, steps), *group)
+
     def stretch(_: None, steps: Step, *group: Any) -> Any:
-        return fused(lambda steps, *group: each(partial(one, steps), *group))(steps, *group)
+        return fused(every)(steps, *group)
 
     stretch.__module__, stretch.__name__ = advance.__module__, advance.__name__
     return Program(stretch)
