@@ -92,6 +92,7 @@ def log_likelihood(system: System, lineariser: Lineariser, steps: Step) -> Array
 
     def advance(state: Gaussian, step: Step) -> tuple[Gaussian, Array]:
         busy = ~step.start | step.observed.any()
-        return jax.lax.cond(busy, correct, idle, state, step)
+        # Without its own checkpoint, the branch would hand out all its intermediate values.
+        return jax.lax.cond(busy, jax.checkpoint(correct, prevent_cse=False), idle, state, step)
 
     return scan(advance, standard(len(system.initial.mean)), steps)[1].sum()
