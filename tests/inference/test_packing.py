@@ -26,4 +26,5 @@ def test_lengths_round_up_to_few_sizes_with_little_waste():
     rows = np.arange(32, 4097)
     sizes = np.array([rounded(int(count)) for count in rows])
     assert ((rows <= sizes) & (sizes < 1.5 * rows)).all()
-    assert len(set(sizes)) == 15
+    assert (sizes < 1.25 * rows)[rows > 512].all()
+    assert len(set(sizes)) == 21

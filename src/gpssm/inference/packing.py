@@ -88,9 +88,13 @@ def length(runs: Sequence[Step]) -> int:
 
 
 def rounded(rows: int) -> int:
-    """Up to 32, 48, 64, 96, 128 and so on, so that similar data share compiled programs."""
-    power = max(32, 1 << (rows - 1).bit_length())
-    return power * 3 // 4 if 32 < rows <= power * 3 // 4 else power
+    """Up to 32, 48, 64, 96, 128 and so on, so that similar data share compiled programs.
+
+    A smoother works on the padding too, so longer data get twice as many sizes.
+    """
+    rows = max(32, rows)
+    unit = (1 << (rows - 1).bit_length()) // (4 if rows <= 512 else 8)
+    return -(-rows // unit) * unit
 
 
 def pieces(run: Step, longest: int) -> list[Step]:
