@@ -1,3 +1,4 @@
+import gc
 import subprocess
 import sys
 import threading
@@ -13,7 +14,7 @@ from gpssm.backend.compiling import Program, each, fused, in_parallel, scan
 
 
 def _settings():
-    return dict(jax.config.values), jnp.ones(1).dtype
+    return dict(jax.config.values), jnp.ones(1).dtype, gc.isenabled()
 
 
 def test_program_computes_in_float64_and_changes_no_setting():
@@ -64,6 +65,16 @@ def test_scan_runs_backwards_and_differentiates():
 
     program = Program(lambda _, *given: fused(jax.value_and_grad(polynomial))(*given))
     assert_allclose(program(None, np.array(2.0), np.array([1.0, 3.0, 5.0])), [27, 23])
+
+
+def test_a_brief_call_gives_the_same_from_a_program_of_its_own():
+    def total(rate, steps):
+        return scan(lambda x, step: (rate * jnp.tanh(x) + step, None), 0.0, steps)[0]
+
+    program = Program(lambda _, *given: fused(jax.value_and_grad(total))(*given))
+    given = np.array(0.5), np.linspace(0, 1, 5)
+    assert_allclose(program(None, *given, brief=True), program(None, *given), rtol=1e-13)
+    assert program.compilations == 2
 
 
 def test_nested_parallel_maps_keep_their_order():

@@ -1,12 +1,13 @@
 """How functions are compiled and run: in float64, as single kernels, on every core."""
 
 import functools
+import gc
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -26,6 +27,8 @@ KERNEL_OPTIONS = {
     "xla_backend_optimization_level": 1,  # compiles a fifth sooner, and runs as fast
     "xla_cpu_prefer_vector_width": 512,  # where the processor has it; exponentials gain the most
 }
+# On this few rows, a program that runs a few times takes longer to optimise than to run.
+FEW_ROWS = 128
 # A user's function may hold these. Others, such as most scatters, fail when they are compiled.
 _NOT_IN_A_KERNEL = re.compile(r"custom_call|stablehlo\.(?:sort|fft)|top_k")
 
@@ -118,7 +121,8 @@ def resident(stacks: Any) -> Any:
 class Program:
     """A function compiled in float64 that takes and returns NumPy arrays.
 
-    The first argument is static: anything hashable that decides what is computed.
+    The first argument is static: anything hashable that decides what is computed. A `brief`
+    call goes unoptimised, so it compiles in a third of the time and runs a tenth as fast.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -130,24 +134,30 @@ class Program:
     def compilations(self) -> int:
         return len(self._executables)
 
-    def __call__(self, static: Any, *arguments: Any) -> Any:
-        return self._run(static, arguments, np.asarray)
+    def __call__(self, static: Any, *arguments: Any, brief: bool = False) -> Any:
+        return self._run(static, arguments, np.asarray, brief)
 
     def on_device(self, static: Any, *arguments: Any) -> Any:
         """For results that only go on to other programs. Each NumPy argument costs about 10 µs."""
         return self._run(static, arguments, lambda array: array.block_until_ready())
 
-    def _run(self, static: Any, arguments: tuple[Any, ...], fetch: Callable[[Any], Any]) -> Any:
+    def _run(
+        self,
+        static: Any,
+        arguments: tuple[Any, ...],
+        fetch: Callable[[Any], Any],
+        brief: bool = False,
+    ) -> Any:
         if (abandoned := getattr(_worker, "abandoned", None)) and abandoned.is_set():
             raise CancelledError
         leaves, tree = jax.tree.flatten(arguments)
-        key = (static, tree, tuple([getattr(leaf, "shape", ()) for leaf in leaves]))
+        key = (static, brief, tree, tuple([getattr(leaf, "shape", ()) for leaf in leaves]))
         with jax.enable_x64(True):
             with self._locks.setdefault(key, threading.Lock()):
                 if key not in self._executables:
                     name = program_cache.name_of(self._function, key)
                     self._executables[key] = program_cache.by_name(name) or self._compile(
-                        static, arguments, name, on_cpu()
+                        static, arguments, name, on_cpu(), brief
                     )
             executable, is_kernel = self._executables[key]
             # Two programs that call LAPACK at once can deadlock XLA's thread pool.
@@ -155,20 +165,32 @@ class Program:
                 return jax.tree.map(fetch, executable(*arguments))
 
     def _compile(
-        self, static: Any, arguments: tuple[Any, ...], name: str | None, fuse: bool
+        self, static: Any, arguments: tuple[Any, ...], name: str | None, fuse: bool, brief: bool
     ) -> tuple[Any, bool]:
-        token = _fusing.set(fuse)
-        try:
+        with _tracing(fuse):
             lowered = jax.jit(functools.partial(self._function, static)).lower(*arguments)
-        finally:
-            _fusing.reset(token)
         text = lowered.as_text()
         if not fuse:
             return program_cache.compiled(lowered, text, {}, name), False
         if not _NOT_IN_A_KERNEL.search(text):
             with suppress(jax.errors.JaxRuntimeError):
-                return program_cache.compiled(lowered, text, KERNEL_OPTIONS, name), True
-        return self._compile(static, arguments, name, fuse=False)
+                options = KERNEL_OPTIONS | ({"xla_backend_optimization_level": 0} if brief else {})
+                return program_cache.compiled(lowered, text, options, name), True
+        return self._compile(static, arguments, name, fuse=False, brief=brief)
+
+
+@contextmanager
+def _tracing(fuse: bool) -> Iterator[None]:
+    """Tracing makes many lasting objects, which the garbage collector would search in vain."""
+    token = _fusing.set(fuse)
+    if collecting := gc.isenabled():
+        gc.disable()
+    try:
+        yield
+    finally:
+        _fusing.reset(token)
+        if collecting:
+            gc.enable()
 
 
 @functools.cache

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from gpssm.backend.compiling import Program, fused, in_parallel, on_cpu
+from gpssm.backend.compiling import FEW_ROWS, Program, fused, in_parallel, on_cpu, resident
 from gpssm.gaussian.algebra import Array
 from gpssm.inference.packing import blocks, elapsed, joined, stack_of
 from gpssm.inference.particles import draw_randomness
@@ -115,7 +115,9 @@ class DataTerm:
             if len(sizes) and np.quantile(sizes, 0.02) < FEWEST_EFFECTIVE:
                 particles = min(2 * particles, MOST_PARTICLES)
         jobs = zip(self._blocks, about, strict=True)
-        parts = in_parallel(lambda job: information(self.model, values, self.method, *job), jobs)
+        parts = in_parallel(
+            lambda job: information(self.model, values, self.method, *job, self._brief), jobs
+        )
         return np.sum(parts, axis=0), particles
 
     def on(self, batch: Batch, particles: int) -> "DataTerm":
@@ -128,6 +130,17 @@ class DataTerm:
         if not self.method.local:
             return None
         return Extras(joined(self._anchors), local.reshape(self.local_shape))
+
+    @property
+    def _brief(self) -> bool:
+        """A linear model converges in a hundred passes or so."""
+        structure = self.model.structure
+        linear = not (structure.all_inducing or structure.physics or structure.readout)
+        return linear and not self.method.particles and len(self.batch.steps.start) <= FEW_ROWS
+
+    @cached_property
+    def _bare(self) -> Model:
+        return resident(self.model.bare)
 
     @cached_property
     def _blocks(self) -> list[Step]:
@@ -160,5 +173,5 @@ class DataTerm:
             for group in (offsets[:, None] if apart else offsets[None])
             for index, steps in enumerate(parts)
         ]
-        given = (self.model.structure, self.name), self.model.bare, values
-        return in_parallel(lambda job: value_and_gradient(*given, *job), jobs)
+        given = (self.model.structure, self.name), self._bare, values
+        return in_parallel(lambda job: value_and_gradient(*given, *job, brief=self._brief), jobs)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from gpssm.backend.compiling import Program, fused, in_parallel
+from gpssm.backend.compiling import FEW_ROWS, Program, fused, in_parallel
 from gpssm.gaussian.algebra import Array
 from gpssm.inference.packing import blocks, joined
 from gpssm.inference.system import Step
@@ -54,7 +54,8 @@ def diagnose(problem: Problem, member: Member) -> Diagnosis:
     # The methods that do not train on the bound share a smoother, and so a compiled program.
     static = model.structure, member.method if method.is_bound else "adf"
     jobs = [(model.bare, group, *part) for part in parts for group in groups]
-    terms, split = joined(in_parallel(lambda job: _diagnose(static, *job), jobs))
+    brief = len(steps.start) <= FEW_ROWS
+    terms, split = joined(in_parallel(lambda job: _diagnose(static, *job, brief=brief), jobs))
     bound = {name: float(times * sums.sum() / DRAWS) for name, sums in terms._asdict().items()}
     ticks = np.repeat([part[0].gap.sum() for part in parts], DRAWS)
     split = jax.tree.map(lambda stack: np.average(stack, axis=0, weights=ticks), split)

@@ -13,7 +13,7 @@ from gpssm.inference.system import Step, Transition
 from gpssm.model.dynamics import Dynamics
 from gpssm.model.model import Model
 from gpssm.model.structure import Structure
-from gpssm.training.problem import Problem
+from gpssm.training.problem import LONGEST_BLOCK, Problem
 
 MOVE_TOLERANCE = 0.005  # of a typical step's move
 HIDDEN_BY_NOISE = 0.05  # of the standard deviation of its noise
@@ -46,7 +46,8 @@ def grid_error(problem: Problem, model: Model) -> float:
     """The worse of the errors in the move and in the noise, as a multiple of its tolerance."""
     moves = problem.steps._replace(reading=None, observed=None)
     parts = blocks((np.roll(problem.filtered(model), 1, axis=0), moves), problem.block)
-    results = [_comparison(model.structure, model.dynamics, *part) for part in parts]
+    brief = len(moves.start) <= LONGEST_BLOCK
+    results = [_comparison(model.structure, model.dynamics, *part, brief=brief) for part in parts]
     errors, allowed, finer, noise = joined(results)
     move = np.sqrt(errors.sum(0) / allowed.sum(0)).max()
     return float(max(move, np.abs(finer - noise).sum() / noise.sum() / NOISE_TOLERANCE))

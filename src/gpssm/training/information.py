@@ -121,7 +121,12 @@ def _sensitivities(
 
 
 def information(
-    model: Model, values: np.ndarray, method: Method, steps: Step, about: Gaussian | None
+    model: Model,
+    values: np.ndarray,
+    method: Method,
+    steps: Step,
+    about: Gaussian | None,
+    brief: bool = False,
 ) -> np.ndarray:
     """The Fisher information about the predictive entries of `values`.
 
@@ -129,7 +134,9 @@ def information(
     """
     # Methods of one curvature share a compiled program.
     name = next(name for name, other in METHODS.items() if other.curvature is method.curvature)
-    rows, to_values = _sensitivities((model.structure, name), model.bare, values, steps, about)
+    rows, to_values = _sensitivities(
+        (model.structure, name), model.bare, values, steps, about, brief=brief
+    )
     with np.errstate(all="ignore"):  # the trainer checks that the result is finite
         # Squaring last keeps the result positive although the kernel matrix is ill-conditioned.
         rows = rows @ to_values
