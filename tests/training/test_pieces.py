@@ -14,6 +14,7 @@ from gpssm.prediction.transition import scaled_posterior
 from gpssm.selection.holdout import Holdout
 from gpssm.selection.starts import subspace_start
 from gpssm.selection.subspace import filled
+from gpssm.training.data_term import DataTerm
 from gpssm.training.descent import Point, quasi_newton
 from gpssm.training.inducing import covering
 from gpssm.training.objective import Objective
@@ -74,6 +75,24 @@ def test_with_known_states_the_posterior_is_that_of_bayesian_linear_regression()
     cov = np.linalg.inv(features.T @ features / 0.25 + np.eye(3))
     np.testing.assert_allclose(numbers[:3], cov @ features.T @ np.diff(x) / 0.25, atol=1e-4)
     np.testing.assert_allclose(spread @ spread.T, cov, atol=1e-6)
+
+
+def test_draws_that_overflow_are_narrowed_until_they_do_not():
+    class Overflowing(DataTerm):
+        def __call__(self, numbers, offsets, rng=None):
+            value, gradient = super().__call__(numbers, offsets, rng)
+            return value if np.abs(offsets).max() < 0.05 else np.nan, gradient
+
+    rng = np.random.default_rng(1)
+    term = data_term("first-order", random_model(rng), pack([random_run(rng, 30)]))
+    widths = []
+    for kind in (DataTerm, Overflowing):
+        own = kind(term.name, term.model, term.batch, term.block)
+        objective = Objective(own, term.layout.mask("weights", "linear"))
+        state, info = step(init(objective), objective)
+        assert np.isfinite(info.value)
+        widths.append(np.abs(state.best.spread).max())
+    assert widths[1] < 0.05 < widths[0]
 
 
 def test_blocks_change_neither_the_objective_nor_its_curvature():

@@ -18,12 +18,18 @@ from gpssm.training.objective import Estimate, Loss, Objective
 from gpssm.training.stability import Modes
 
 EVALUATIONS = 10  # per round
-PATIENCE, NOISY_PATIENCE = 3, 2  # rounds
+PATIENCE = 2  # rounds
+AVERAGED = 4  # stochastic rounds
+SMALLEST_STEP = 0.05  # of the tolerance, in what it promises; each new covariance changes more
+# Times the damping of all else. Moving a point turns the whitened basis under the weights and
+# their fixed draws, which the curvature does not see, and is what cuts most steps short.
+POINT_DAMPING = 100.0
 FORGETTING = 0.4  # the weight of the newest draw in the running curvature
 SETTLED_GAIN = 1.5  # nats within a round, most of which a new covariance takes back
 BLOCKED_DAMPING = 30.0  # above this, steps were being cut short by cliffs
 ROUGH_TOLERANCE = 5.0  # times the usual, since a line search crawls along cliffs
-NOISY_RATE, NOISY_HALVINGS = 0.5, 2
+NARROWING = (0.0, 1e2, 1e4, 1e6)  # added to the precision, until no draw overflows
+NOISY_RATE, LAST_RATE = 0.5, 0.125
 
 
 @dataclass(frozen=True)
@@ -41,9 +47,6 @@ class TrainState:
     since: int = 0  # the round from which convergence is judged
     damping: float = 1.0
     rate: float = NOISY_RATE
-    # Added to the posterior's precision, for the curvature that Gauss-Newton cannot see.
-    extra_precision: float = 0.0
-    extra_rising: bool = True
     stop: Stop | None = None
 
 
@@ -84,7 +87,9 @@ def _descended(state: TrainState, whole: Objective) -> tuple[TrainState, Info]:
     if state.stochastic:
         point = noisy_descent(loss, point, solve, EVALUATIONS, state.rate)
     else:
-        point, length = quasi_newton(loss, point, solve, EVALUATIONS, 0.01 * objective.tolerance)
+        point, length = quasi_newton(
+            loss, point, solve, EVALUATIONS, SMALLEST_STEP * objective.tolerance
+        )
         damping = np.clip(state.damping * (0.3 if length == 1 else 2 / length), 1e-2, 1e8)
         state = replace(state, damping=damping)
     settled = length == 1 and first.loss - point.loss < SETTLED_GAIN
@@ -118,43 +123,28 @@ def _with_posterior(
 
     if state.stochastic or not objective.draws:
         state = measured(state, 0.0, FORGETTING if state.stochastic and state.curve else 1.0)
-        return _with_covariance(state, objective, fresh)
-    if not state.curve:
-        state = _with_best_covariance(measured(state, 0.0, 1.0), objective)[0]
-        state = replace(state, extra_precision=0.0, extra_rising=True)
-    offsets = Loss(objective, state.now).offsets()
-    for index in [len(state.curve) + 1] if state.curve else [0, 1]:
-        state = measured(state, offsets[index % len(offsets)], FORGETTING)
-    return _with_best_covariance(state, objective)
-
-
-def _with_best_covariance(
-    state: TrainState, objective: Objective
-) -> tuple[TrainState, Loss, Point]:
-    """Search along the extra precision: at first from nothing, and later to track a slow change."""
-    state, loss, point = _with_covariance(state, objective)
-    for attempt in range(1 if state.curve else 12):
-        last = state.extra_precision
-        extra = max(4 * last, 16.0) if state.extra_rising or not last else last / 4 * (last > 16)
-        trial = _with_covariance(replace(state, extra_precision=extra), objective)
-        if not point.finite or trial[1].value(trial[2]) > loss.value(point):
-            state, loss, point = trial
-        elif attempt or state.curve:
-            return replace(state, extra_rising=not state.extra_rising), loss, point
+    else:
+        if not state.curve:
+            state = _with_covariance(measured(state, 0.0, 1.0), objective)
+        offsets = Loss(objective, state.now).offsets()
+        for index in [len(state.curve) + 1] if state.curve else [0, 1]:
+            state = measured(state, offsets[index % len(offsets)], FORGETTING)
+    for added in NARROWING if objective.draws else [0.0]:
+        state = _with_covariance(state, objective, added)
+        loss = Loss(objective, state.now, fresh)
+        if (point := loss.point(state.now.numbers)).finite:
+            break
     return state, loss, point
 
 
-def _with_covariance(
-    state: TrainState, objective: Objective, fresh: np.random.Generator | None = None
-) -> tuple[TrainState, Loss, Point]:
+def _with_covariance(state: TrainState, objective: Objective, added: float = 0.0) -> TrainState:
     numbers, old = state.now
     free, held = (np.flatnonzero(objective.free[: len(old)] == kind) for kind in (True, False))
     spread = np.zeros_like(old)
-    spread[np.ix_(free, free)] = _inverse_root(state, objective, free, state.extra_precision)
+    spread[np.ix_(free, free)] = _inverse_root(state, objective, free, added)
     if len(held := held[old[held].any(1)]):  # a held part keeps the uncertainty that it had
         spread[np.ix_(held, held)] = square_factor(old[held])
-    loss = Loss(objective, Estimate(numbers, spread), fresh)
-    return replace(state, now=loss.at), loss, loss.point(numbers)
+    return replace(state, now=Estimate(numbers, spread))
 
 
 def _inverse_root(
@@ -172,6 +162,7 @@ def _preconditioner(state: TrainState, objective: Objective) -> Preconditioner:
     chosen = np.flatnonzero(objective.free[: layout.predictive])
     # Weights act linearly on f, so they can be trusted further than points and lengthscales.
     damping = np.where(chosen < layout.uncertain, 0.0, 10.0) + state.damping
+    damping += POINT_DAMPING * state.damping * layout.mask("inducing")[chosen]
     factor = _inverse_root(state, objective, chosen, damping)
     scales = np.ones(len(state.now.numbers))
     scales[: layout.size] = objective.free
@@ -196,7 +187,7 @@ def _moved(state: TrainState, objective: Objective, numbers: np.ndarray) -> Trai
 
 def _recorded(state: TrainState, value: float) -> TrainState:
     if state.stochastic:  # the best of a noisy curve is luck, so the last models are averaged
-        recent = (*state.recent[-PATIENCE:], state.now.numbers)
+        recent = (*state.recent, state.now.numbers)[-AVERAGED:]
         state = replace(state, recent=recent, best=Estimate(np.mean(recent, 0), state.now.spread))
     elif value > max(state.curve, default=-np.inf):
         state = replace(state, best=state.now)
@@ -207,13 +198,14 @@ def _checked(state: TrainState, objective: Objective, settled: bool) -> TrainSta
     """Once rounds gain nothing: slow down, turn to fresh draws, or stop."""
     curve, rough = state.curve[state.since :], objective.term.method.rough
     noisy = state.stochastic or objective.term.windows
-    patience = 1 if settled else NOISY_PATIENCE if noisy else PATIENCE
+    patience = 1 if settled else PATIENCE
     tolerance = objective.tolerance * (ROUGH_TOLERANCE if rough else 1)
     if len(curve) <= patience or max(curve[-patience:]) - max(curve[:-patience]) >= tolerance:
         return state
     state = replace(state, since=len(state.curve))
-    if noisy and state.rate > NOISY_RATE / 2**NOISY_HALVINGS:
+    if noisy and state.rate > LAST_RATE:
         return replace(state, rate=state.rate / 2)
     if rough and not state.stochastic and state.damping > BLOCKED_DAMPING:
-        return replace(state, stochastic=True, damping=1.0, now=state.best)
+        # Near the optimum already, where a faster rate would only have to be made up for.
+        return replace(state, stochastic=True, damping=1.0, now=state.best, rate=LAST_RATE)
     return replace(state, stop=Stop.CONVERGED)
