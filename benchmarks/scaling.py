@@ -1,6 +1,8 @@
 """The bound's trainer and its calls, as one size at a time grows. Each case has a core to itself.
 
-python benchmarks/scaling.py [rows states inducing runs methods continuous windows]
+python benchmarks/scaling.py [passes rows states inducing runs methods continuous windows]
+
+`passes` times one gradient on all the rows, and takes seconds. The rest fit, and take minutes each.
 """
 
 import argparse
@@ -9,8 +11,10 @@ import os
 import resource
 import tempfile
 import time
+import timeit
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 from scipy.signal import lfilter
@@ -18,7 +22,9 @@ from tables import print_table
 
 import gpssm
 from gpssm.backend import compiling
+from gpssm.preparation.options import Options
 from gpssm.preparation.prepared import prepare
+from gpssm.selection.proposals import plans, propose
 from gpssm.training import problem
 from gpssm.variational.methods import OFFERED, SEARCHED
 
@@ -34,6 +40,13 @@ AXES = {
     + [{"continuous": True, "method": method, "rows": 100} for method in CONTINUOUS_METHODS],
     "windows": [{"rows": 60_000}, {"rows": 60_000, "whole": True}],
 }
+PASSES = [
+    ("rows", 1000, {}),
+    ("rows", 10_000, {}),
+    ("runs", 10, {"rows": 100}),
+    ("runs", 100, {"rows": 100}),
+    ("steps", 1, {}),
+]
 COLUMNS = ["fit", "pass", "forecast", "smooth", "evaluate", "load", "compiling", "peak GB", "RMSE"]
 
 
@@ -91,6 +104,25 @@ def measure(case):
     return *seconds, compiling_seconds[0], peak, error
 
 
+def one_pass(rows=1000, runs=1, steps=None):
+    """CPU seconds, without windows. `steps` of the grid between rows make time continuous."""
+    problem.LONG = np.inf
+    options = Options(states=2, inducing=16, starts=1, method="adf", continuous=bool(steps))
+    prepared = prepare(plant(rows, runs, 0), options)
+    whole = problem.Problem.of(prepared.task, prepared.runs, longest_step=1.001 / (steps or 1))
+    (start,) = propose(whole, plans(whole.task), np.random.default_rng(0))
+    objective = whole.objective(start, "adf")
+    call = partial(objective.term, objective.start.numbers, np.zeros((1, len(objective.free))))
+    return min(timeit.repeat(call, timer=time.process_time, number=1, repeat=6))
+
+
+def passes(core):
+    os.sched_setaffinity(0, {core})
+    for name, size, others in PASSES:
+        small, large = (one_pass(**{name: times * size}, **others) for times in (1, 10))
+        yield f"{size:,} {name}", 1e3 * small, 1e3 * large, large / small
+
+
 def row(changes, core):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         figures = pool.submit(measure, USUAL | changes | {"core": core}).result()
@@ -99,8 +131,12 @@ def row(changes, core):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("axes", nargs="*", help=f"any of {', '.join(AXES)}; all by default")
+    parser.add_argument("axes", nargs="*", help=f"any of passes, {', '.join(AXES)}; all by default")
     parser.add_argument("--core", type=int, default=0)
     arguments = parser.parse_args()
-    for axis in arguments.axes or AXES:
-        print_table(axis, ["case", *COLUMNS], (row(one, arguments.core) for one in AXES[axis]))
+    for axis in arguments.axes or ["passes", *AXES]:
+        if axis == "passes":
+            header = ["size", "ms", "ms at ten times the size", "ratio"]
+            print_table(axis, header, passes(arguments.core))
+        else:
+            print_table(axis, ["case", *COLUMNS], (row(one, arguments.core) for one in AXES[axis]))

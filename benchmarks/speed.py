@@ -1,6 +1,6 @@
 """The jobs that users wait for, in CPU seconds summed over cores.
 
-python benchmarks/speed.py --data FOLDER [library large command]
+python benchmarks/speed.py --data FOLDER [library physics large command]
 
 It uses only the released interface, so another version's interpreter can run it too.
 """
@@ -13,8 +13,11 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 
+import continuous
 import kink
 import numpy as np
 from scipy.signal import lfilter
@@ -53,11 +56,24 @@ def library(folder):
     observer = fit.observer()
     yield "`observer().update`", *twice(lambda: observer.update(test.y[0], test.u[0]), 500)
     yield "`refit` on 100 more rows", *twice(lambda: fit.refit(data + history))
-    series = kink.published_series(folder, 0.008)[0]
-    yield "the kink at R = 0.008, `slf`", *twice(lambda: kink.fit_map(series, "slf", 0.008))
+    # Fits of the five series differ threefold in time, so later calls take each in turn.
+    series = cycle(kink.published_series(folder, 0.008))
+    yield (
+        "the kink at R = 0.008, `slf`",
+        *twice(lambda: kink.fit_map(next(series), "slf", 0.008), 5),
+    )
     flow, seconds = once(lambda: gpssm.fit(data, continuous=True, inducing=16, **quick))
     yield "`continuous=True, states=2, inducing=16, starts=1`", seconds, ""
     yield "its `evaluate`, 900 rows", *twice(lambda: flow.evaluate(test, history))
+
+
+def physics(folder):
+    """It shares no compiled program with any other job, so a first call finds none."""
+    pelts = gpssm.read(folder / "lynx_hare.csv", outputs=["hare", "lynx"], time="time")
+    guesses = dict(zip(continuous.RATES, map(gpssm.Positive, (1.0, 0.05, 1.0, 0.05)), strict=True))
+    model = {"known": continuous.predator_and_prey, "parameters": guesses, "positive": True}
+    fit = partial(gpssm.fit, pelts[:15], continuous=True, **model)
+    yield "Lotka-Volterra plus a GP, 15 rows", *twice(fit)
 
 
 def large(_):
@@ -90,7 +106,7 @@ def command(folder):
 
 
 if __name__ == "__main__":
-    groups = {group.__name__: group for group in (library, large, command)}
+    groups = {group.__name__: group for group in (library, physics, large, command)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", help="all by default")
     parser.add_argument("--data", type=Path, required=True, help="the folder of public records")
