@@ -15,6 +15,7 @@ import timeit
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 from scipy.signal import lfilter
@@ -104,14 +105,21 @@ def measure(case):
     return *seconds, compiling_seconds[0], peak, error
 
 
-def one_pass(rows=1000, runs=1, steps=None):
-    """CPU seconds, without windows. `steps` of the grid between rows make time continuous."""
-    problem.LONG = np.inf
-    options = Options(states=2, inducing=16, starts=1, method="adf", continuous=bool(steps))
+def objective_of(rows, runs, steps=None, method="adf", states=2, inducing=16):
+    """At the first guess, without windows. `steps` of the grid between rows make time continuous."""
+    options = Options(
+        states=states, inducing=inducing, starts=1, method=method, continuous=bool(steps)
+    )
     prepared = prepare(plant(rows, runs, 0), options)
-    whole = problem.Problem.of(prepared.task, prepared.runs, longest_step=1.001 / (steps or 1))
-    (start,) = propose(whole, plans(whole.task), np.random.default_rng(0))
-    objective = whole.objective(start, "adf")
+    with patch.object(problem, "LONG", np.inf):
+        whole = problem.Problem.of(prepared.task, prepared.runs, longest_step=1.001 / (steps or 1))
+        (start,) = propose(whole, plans(whole.task), np.random.default_rng(0))
+        return whole.objective(start, method)
+
+
+def one_pass(rows=1000, runs=1, steps=None):
+    """In CPU seconds."""
+    objective = objective_of(rows, runs, steps)
     call = partial(objective.term, objective.start.numbers, np.zeros((1, len(objective.free))))
     return min(timeit.repeat(call, timer=time.process_time, number=1, repeat=6))
 

@@ -56,7 +56,10 @@ def by_search(
     else:
         stack = by_folds(series, space, seed, budget, kept)
     stack = with_simulations(stack, series, space, seed, budget)
-    return _against_bound(prepared, series, _outcome(stack, prepared, budget), budget)
+    found = _outcome(stack, prepared, budget)
+    if resume:
+        found = replace(found, reasons=list(dict.fromkeys([*found.reasons, *resume.reasons])))
+    return _against_bound(prepared, series, found, budget)
 
 
 def search_again(prepared: Prepared, old: Outcome, score: float | None, budget: Budget) -> Outcome:

@@ -93,8 +93,9 @@ fit = quick_fit(lag_data() + lag_data(1) + lag_data(2), method="adf", devices=ja
     monkeypatch.setattr(problem, "LONGEST_BLOCK", 192)
     alone = quick_fit(lag_data() + lag_data(1) + lag_data(2)).transition(POINTS, INPUTS)
     assert np.array_equal(first.mean, second.mean)
-    # Sums in another order round differently, and training stops anywhere within 0.3 nats.
-    assert (np.abs(first.mean - alone.mean) < 0.3 * alone.std).all()
+    # Sums in another order round differently, and training stops anywhere within 0.3 nats,
+    # which is a move of √0.6 standard deviations.
+    assert (np.abs(first.mean - alone.mean) < 0.6**0.5 * alone.std).all()
 
 
 def test_devices_must_be_jaxs_own():
