@@ -44,7 +44,11 @@ def passes(_):
         objective = objective_of(rows, 1, method=method, states=states, inducing=inducing)
         draws = np.zeros((objective.draws or 1, len(objective.free)))
         (value, _), *seconds = twice(partial(objective.term, objective.start.numbers, draws))
-        yield f"`{method}`, {rows:,} rows, {states} states, {inducing} points", *seconds, repr(value)
+        yield (
+            f"`{method}`, {rows:,} rows, {states} states, {inducing} points",
+            *seconds,
+            repr(value),
+        )
 
 
 def fits(_):

@@ -70,6 +70,7 @@ RULES = {
     ],
     "consensus across folds": [patch.object(by_folds, "by_consensus", as_they_are)],
     "the choice of the heaviest": [patch.object(stacking, "lead_of", lambda _, w, *__: w.argmax())],
+    "teaching the heaviest": [patch.object(by_folds, "distilled", lambda members, *_: members[0])],
     "averaging precisions": [patch.object(stack, "joint_noise", lambda w, v: (w * v).sum(0))],
     "the allowance for new inputs": [patch.object(stack, "within_range", lambda *_: None)],
     "discounting a model that strays": [patch.object(stack, "REWEIGHTINGS", 0)],

@@ -106,7 +106,7 @@ def measure(case):
 
 
 def objective_of(rows, runs, steps=None, method="adf", states=2, inducing=16):
-    """At the first guess, without windows. `steps` of the grid between rows make time continuous."""
+    """At the first guess, without windows. With `steps` between rows, time is continuous."""
     options = Options(
         states=states, inducing=inducing, starts=1, method=method, continuous=bool(steps)
     )

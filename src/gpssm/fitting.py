@@ -16,7 +16,7 @@ from gpssm.preparation.prepared import Prepared, prepare, warned
 from gpssm.preparation.screening import check_trainable
 from gpssm.preparation.task import RESOLUTION
 from gpssm.record import Account, Record
-from gpssm.searching import by_search, fit_to, search_again
+from gpssm.searching import by_search, fit_to, search_again, with_heavy_tails
 from gpssm.selection.by_bound import again, by_bound
 from gpssm.selection.outcome import Outcome
 from gpssm.training.budget import Budget
@@ -49,7 +49,8 @@ def train(
     budget.shared = shared_with_others(mesh, (data.y, data.u, options.seed))
     with budget.running():
         if options.searchable(prepared.task.units):
-            outcome = by_search(prepared, budget, resume, keep)
+            search = partial(by_search, budget=budget, resume=resume, keep=keep)
+            prepared, outcome = with_heavy_tails(search, prepared, budget)
         else:
             task, runs = prepared.task, prepared.runs
             outcome = by_bound(task, runs, budget, devices=mesh, resume=resume, keep=keep)
@@ -69,7 +70,8 @@ def retrain(old: Record, data: Data, hold: tuple[str, ...], progress: bool | Non
     score = np.inf if old.account.score is None else old.account.score
     with budget.running():
         if old.members[0].stack:
-            outcome = search_again(prepared, _outcome(old), score, budget)
+            search = partial(search_again, old=_outcome(old), score=score, budget=budget)
+            prepared, outcome = with_heavy_tails(search, prepared, budget)
         else:
             task, runs = prepared.task, prepared.runs
             outcome = again(task, runs, budget, _outcome(old), None if hold else score)

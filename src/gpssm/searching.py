@@ -13,6 +13,7 @@ from gpssm.expansion.series import Series
 from gpssm.expansion.stack import Stacked
 from gpssm.expansion.thinning import stretches
 from gpssm.model.model import Model
+from gpssm.model.wild import blanked
 from gpssm.prediction.posterior import series_of
 from gpssm.preparation.prepared import Prepared
 from gpssm.search.by_folds import (
@@ -26,6 +27,7 @@ from gpssm.search.by_folds import (
 from gpssm.search.conversion import member_of
 from gpssm.search.finishing import refitted, with_unknown_gain
 from gpssm.search.halving import Space
+from gpssm.search.outliers import outliers
 from gpssm.search.validation import Fold
 from gpssm.selection.by_bound import FEWEST_HELD_OUT, SURPRISE, by_bound, choose
 from gpssm.selection.by_forecasts import LINEARISATION_LIMIT, METHOD_MARGIN, Judged
@@ -72,6 +74,24 @@ def search_again(prepared: Prepared, old: Outcome, score: float | None, budget: 
     fresh = by_search(prepared, budget, None, lambda _: None)
     reason = "New data had left the last fit behind, so the search was run again."
     return replace(fresh, reasons=[*fresh.reasons, reason])
+
+
+def with_heavy_tails(
+    search: Callable[[Prepared], Outcome], prepared: Prepared, budget: Budget
+) -> tuple[Prepared, Outcome]:
+    """Search, and if the model then finds outliers among the readings, search the rest."""
+    found = search(prepared)
+    if budget.spent() or not (stack := found.members[0].stack):
+        return prepared, found
+    series, wild = series_of(prepared.runs), ~np.isnan(prepared.data.y)
+    # The series has the same readings in the same order, but may have more blank rows.
+    wild.T[wild.T.copy()] = outliers(stack[0].model, series, budget).T[~np.isnan(series.readings.T)]
+    if not wild.any():
+        return prepared, found
+    data, notes = blanked(prepared.data, wild)
+    rest = replace(prepared, data=data, warnings=[*prepared.warnings, *notes])
+    second = search(rest)
+    return (prepared, found) if budget.spent() else (rest, second)
 
 
 def fit_to(outcome: Outcome, prepared: Prepared) -> float:

@@ -100,24 +100,31 @@ def check_units(data: Data, trained: Scale) -> None:
 
 def without_glitches(data: Data, trained: Scale | None = None) -> tuple[Data, list[str]]:
     """Blank them, with a warning. `trained` is the scale that a fit has seen."""
-    outputs, notes = data.y, []
-    far = None if trained is None else distances_from(trained, outputs) > FAR
-    for index, (name, column) in enumerate(zip(data.columns.outputs, outputs.T, strict=True)):
-        read, wild = np.flatnonzero(~np.isnan(column)), np.zeros(len(column), bool)
+    wild = np.zeros(data.y.shape, bool)
+    far = None if trained is None else distances_from(trained, data.y) > FAR
+    for index, (column, own) in enumerate(zip(data.y.T, wild.T, strict=True)):
+        read = np.flatnonzero(~np.isnan(column))
         if far is not None and len(read):
-            wild[read] = _constant_stretches(column[read], far[read, index])
+            own[read] = _constant_stretches(column[read], far[read, index])
         elif far is None and len(read) >= 10:
-            wild[read] = _leaps(column[read])
-            wild &= ~_caused(column, wild, data.u)
-        if wild.any():
-            notes.append(
-                f"{_found(data, 'Output', name, column, wild)}, far from the readings beside it. "
-                "The model does not learn from it. If it is a code for no reading, give missing=."
-            )
-            warnings.warn(notes[-1], GPSSMWarning, stacklevel=4)
-            column[wild] = np.nan
+            own[read] = _leaps(column[read])
+            own &= ~_caused(column, own, data.u)
+    return blanked(data, wild)
+
+
+def blanked(data: Data, wild: np.ndarray) -> tuple[Data, list[str]]:
+    """The data without these readings, and the warnings that were given."""
+    notes = [
+        f"{_found(data, 'Output', name, column, own)}, far from the readings beside it. "
+        "The model does not learn from it. If it is a code for no reading, give missing=."
+        for name, column, own in zip(data.columns.outputs, data.y.T, wild.T, strict=True)
+        if own.any()
+    ]
     if not notes:
         return data, notes
-    parts = np.split(outputs, np.cumsum([len(run) for run in data.runs])[:-1])
+    for note in notes:
+        warnings.warn(note, GPSSMWarning, stacklevel=5)
+    edges = np.cumsum([len(run) for run in data.runs])[:-1]
+    parts = np.split(np.where(wild, np.nan, data.y), edges)
     runs = [replace(run, outputs=part) for run, part in zip(data.runs, parts, strict=True)]
     return Data.from_runs(runs, data.columns), notes

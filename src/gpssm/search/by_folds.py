@@ -12,7 +12,7 @@ from gpssm.errors import FitError
 from gpssm.expansion.series import Series
 from gpssm.expansion.stack import Stacked, ranges_of
 from gpssm.expansion.thinning import row_by_row, stretches, stride_of, strided
-from gpssm.search.finishing import finished, refitted, with_linear_sensor
+from gpssm.search.finishing import distilled, finished, refitted, with_linear_sensor
 from gpssm.search.halving import GAIN, Search, Space, ranked
 from gpssm.search.least_squares import Trained, retrained
 from gpssm.search.stacking import Chosen, by_consensus, chosen_in
@@ -65,7 +65,7 @@ def by_folds(
     )
     with np.errstate(all="ignore"):
         members = by_consensus(members, rows, space.feedback)
-        members[0] = with_linear_sensor(members[0], rows, budget)
+        members[0] = with_linear_sensor(distilled(members, rows, budget), rows, budget)
     stack = Stack(members, replace(baseline, weight=1.0), table)
     if rows.rows == series.rows:
         return stack

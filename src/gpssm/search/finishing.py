@@ -1,23 +1,24 @@
 """From a chosen model to a member of the stack: calibrated, and then trained on all rows."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import scipy.linalg
 
+from gpssm.expansion.branches import Branches
 from gpssm.expansion.model import Expansion
 from gpssm.expansion.passes import run
 from gpssm.expansion.regression import ridge
 from gpssm.expansion.series import Series
-from gpssm.expansion.stack import Calibration, Stacked
+from gpssm.expansion.stack import Calibration, Stacked, mixed
 from gpssm.expansion.thinning import pieces_of, stretches
 from gpssm.gaussian.algebra import square_factor
 from gpssm.search.growth import visited
 from gpssm.search.least_squares import Trained, pooled, retrained, train
 from gpssm.search.noise import with_noise
-from gpssm.search.stacking import ALIKE, Chosen
+from gpssm.search.stacking import ALIKE, Chosen, rehearsed_inputs
 from gpssm.search.validation import Fold
 from gpssm.training.budget import Budget
 
@@ -103,6 +104,24 @@ def with_linear_sensor(member: Stacked, series: Series, budget: Budget) -> Stack
     if not after.score < before.score + ALIKE:
         return member
     return stacked(after, member.weight, member.calibration, series)
+
+
+def distilled(members: Sequence[Stacked], series: Series, budget: Budget) -> Stacked:
+    """The heaviest, which must stand alone, trained also on what the stack does under new inputs.
+
+    Its noise and its posterior then come from the real rows alone.
+    """
+    lead, inputs = members[0], rehearsed_inputs(series)
+    if len(members) == 1 or not lead.model.open_loop or budget.spent():
+        return lead
+    blank = np.full((len(inputs), lead.model.outputs), np.nan)
+    both = Series(
+        *map(np.concatenate, zip(series, (blank, inputs, np.zeros(len(inputs), int)), strict=True))
+    )
+    branches = Branches.of(both, [(series.rows, len(inputs))])
+    both.readings[series.rows :] = mixed(members, branches, drift=False).mean
+    taught = retrained(retrained(Trained(lead.model, 0.0), both, STEPS, budget), series, 0, budget)
+    return stacked(replace(taught, curve=lead.model.curve), lead.weight, lead.calibration, series)
 
 
 def refitted(

@@ -74,12 +74,17 @@ def chosen_in(fold: Fold, models: Sequence[Trained]) -> list[Chosen]:
     return [Chosen(one, share, logs[one], fold) for one, share in shares]
 
 
+def rehearsed_inputs(series: Series) -> np.ndarray:
+    """The training inputs backwards, which are new and yet typical."""
+    return np.roll(series.inputs[::-1], series.rows // 3, axis=0)[:REHEARSED_ROWS]
+
+
 def _rehearsal(series: Series, feedback: bool) -> Branches:
-    """The training inputs backwards, which are new and yet typical; or else short forecasts."""
+    """A simulation under new inputs, where inputs are free; or else short forecasts."""
     if feedback or not series.inputs.size:
         return Fold.of_all(series, feedback).short
     known = min(SHORT, len(series.runs[0][0]))
-    backwards = np.roll(series.inputs[::-1], series.rows // 3, axis=0)[:REHEARSED_ROWS]
+    backwards = rehearsed_inputs(series)
     readings = np.pad(series.readings[:known], ((0, len(backwards)), (0, 0)))
     inputs = np.vstack([series.inputs[:known], backwards])
     return Branches.of(Series.of([(readings, inputs)]), [(known, len(backwards))])
