@@ -1,6 +1,6 @@
 """The default fit on the suite of records, beside its peers and the targets.
 
-python benchmarks/suite.py [--suite FOLDER] [--seed N] [--cold] [names, or: seen unseen long]
+python benchmarks/suite.py [--suite FOLDER] [--seed N] [--cold] [--outliers] [names, or: seen unseen long]
 
 It uses only the released interface, so another version's interpreter can run it too.
 """
@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,14 @@ def trial(folder, name):
     return train, [(run[max(0, at - HISTORY) : at], run[at : at + HORIZON]) for at in origins]
 
 
+def spoilt(train):
+    """With 3% of the readings off by 1.5 to 4.5 standard deviations."""
+    rng, y = np.random.default_rng(0), train.y
+    shifts = rng.choice([-1, 1], y.shape) * rng.uniform(1.5, 4.5, y.shape) * y.std(0)
+    y = y + shifts * (rng.random(y.shape) < 0.03)
+    return gpssm.Data.from_arrays(y, train.u if train.u.size else None)
+
+
 def scores(fit, train, pairs):
     """In training standard deviations, pooled over the outputs."""
     forecasts = [fit.forecast(history, future) for history, future in pairs]
@@ -63,11 +72,11 @@ def scores(fit, train, pairs):
     }
 
 
-def measure(folder, name, seed, cold):
+def measure(folder, name, seed, cold, outliers=False):
     """With `cold`, the seconds are all that this process has used by the end of the fit."""
     train, pairs = trial(folder, name)
     began = 0.0 if cold else time.process_time()
-    fit = gpssm.fit(train, seed=seed, progress=False)
+    fit = gpssm.fit(spoilt(train) if outliers else train, seed=seed, progress=False)
     seconds, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     row = {"seconds": seconds, "GB": peak / 1e6, **scores(fit, train, pairs)}
     alone = scores(fit.heaviest(), train, pairs)["rmse"] if hasattr(fit, "heaviest") else np.nan
@@ -104,7 +113,7 @@ def summary(table):
     }
 
 
-def scoreboard(folder, names, seed, cold):
+def scoreboard(folder, names, seed, cold, outliers):
     peers = pd.read_csv(folder / "scores.csv", index_col="name")
     everyday = [name for name in peers.index if name not in LONG]
     groups = {"seen": [n for n in everyday if n not in UNSEEN], "unseen": UNSEEN, "long": LONG}
@@ -113,8 +122,8 @@ def scoreboard(folder, names, seed, cold):
     ours = ["rmse", "in units", "alone", "interval", "coverage", "seconds", "GB", "model"]
 
     def row(name):
-        own = in_new_process(folder, name, seed) if cold else measure(folder, name, seed, False)
-        found[name] = own
+        job = in_new_process if cold else partial(measure, cold=False, outliers=outliers)
+        own = found[name] = job(folder, name, seed)
         ratio = own["rmse"] / peers.loc[name, "best_peer"]
         return name, ratio, *map(own.get, ours), *peers.loc[name, theirs]
 
@@ -130,11 +139,13 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", help="by default, the everyday records")
     parser.add_argument("--suite", type=Path, default=Path(__file__).parents[2] / "shared/suite")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--cold", action="store_true", help="a new process and cache for each")
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--cold", action="store_true", help="a new process and cache for each")
+    either.add_argument("--outliers", action="store_true", help=spoilt.__doc__.replace("%", "%%"))
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
     warnings.simplefilter("ignore", gpssm.GPSSMWarning)
     if given.child:
         print(json.dumps(measure(given.suite, given.names[0], given.seed, cold=True)))
     else:
-        scoreboard(given.suite, given.names, given.seed, given.cold)
+        scoreboard(given.suite, given.names, given.seed, given.cold, given.outliers)

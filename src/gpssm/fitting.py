@@ -16,7 +16,7 @@ from gpssm.preparation.prepared import Prepared, prepare, warned
 from gpssm.preparation.screening import check_trainable
 from gpssm.preparation.task import RESOLUTION
 from gpssm.record import Account, Record
-from gpssm.searching import by_search, fit_to, search_again, with_heavy_tails
+from gpssm.searching import Searched, by_search, fit_to, search_again, with_heavy_tails
 from gpssm.selection.by_bound import again, by_bound
 from gpssm.selection.outcome import Outcome
 from gpssm.training.budget import Budget
@@ -45,12 +45,16 @@ def train(
         if checkpoint:
             checkpoint.keep(_record(prepared, outcome, budget))
 
+    def afresh(data: Data) -> Searched:
+        rest = prepare(data, options)
+        return rest, by_search(rest, budget, None, lambda _: None)
+
     resume, mesh = _outcome(earlier) if earlier else None, mesh_of(devices)
     budget.shared = shared_with_others(mesh, (data.y, data.u, options.seed))
     with budget.running():
         if options.searchable(prepared.task.units):
-            search = partial(by_search, budget=budget, resume=resume, keep=keep)
-            prepared, outcome = with_heavy_tails(search, prepared, budget)
+            first = prepared, by_search(prepared, budget, resume, keep)
+            prepared, outcome = with_heavy_tails(first, afresh, budget)
         else:
             task, runs = prepared.task, prepared.runs
             outcome = by_bound(task, runs, budget, devices=mesh, resume=resume, keep=keep)
@@ -68,10 +72,14 @@ def retrain(old: Record, data: Data, hold: tuple[str, ...], progress: bool | Non
     prepared = prepare(data, replace(old.options, hold=(*old.options.hold, *hold)), old.units)
     # A fit without a score cannot tell that it is not surprised.
     score = np.inf if old.account.score is None else old.account.score
+
+    def searched(data: Data) -> Searched:
+        rest = replace(prepared, data=data)
+        return rest, search_again(rest, _outcome(old), score, budget)
+
     with budget.running():
         if old.members[0].stack:
-            search = partial(search_again, old=_outcome(old), score=score, budget=budget)
-            prepared, outcome = with_heavy_tails(search, prepared, budget)
+            prepared, outcome = with_heavy_tails(searched(prepared.data), searched, budget)
         else:
             task, runs = prepared.task, prepared.runs
             outcome = again(task, runs, budget, _outcome(old), None if hold else score)

@@ -6,6 +6,7 @@ from itertools import compress
 
 import numpy as np
 
+from gpssm.data import Data
 from gpssm.errors import DataError
 from gpssm.expansion.forecasts import Paths
 from gpssm.expansion.passes import log_likelihood, run
@@ -38,10 +39,13 @@ from gpssm.training.problem import Problem
 
 GROWTH = 2.0  # times the rows, at which a refit searches again
 UNTOLD = 0.3  # the sd of an input's effect, in scaled units
+MOST_SORTINGS = 2
 TRAINED_ON = {
     "simulation": "open-loop least squares",
     "prediction": "the extended Kalman filter's likelihood",
 }
+
+Searched = tuple[Prepared, Outcome]
 
 
 def by_search(
@@ -77,21 +81,25 @@ def search_again(prepared: Prepared, old: Outcome, score: float | None, budget: 
 
 
 def with_heavy_tails(
-    search: Callable[[Prepared], Outcome], prepared: Prepared, budget: Budget
-) -> tuple[Prepared, Outcome]:
-    """Search, and if the model then finds outliers among the readings, search the rest."""
-    found = search(prepared)
-    if budget.spent() or not (stack := found.members[0].stack):
-        return prepared, found
-    series, wild = series_of(prepared.runs), ~np.isnan(prepared.data.y)
-    # The series has the same readings in the same order, but may have more blank rows.
-    wild.T[wild.T.copy()] = outliers(stack[0].model, series, budget).T[~np.isnan(series.readings.T)]
-    if not wild.any():
-        return prepared, found
-    data, notes = blanked(prepared.data, wild)
-    rest = replace(prepared, data=data, warnings=[*prepared.warnings, *notes])
-    second = search(rest)
-    return (prepared, found) if budget.spent() else (rest, second)
+    first: Searched, search: Callable[[Data], Searched], budget: Budget
+) -> Searched:
+    """While the model finds outliers among its readings, search again on the rest."""
+    prepared, found = first
+    for _ in range(MOST_SORTINGS):
+        if budget.spent() or not (stack := found.members[0].stack):
+            break
+        series, wild = series_of(prepared.runs), ~np.isnan(prepared.data.y)
+        # The series has the same readings in the same order, but may have more blank rows.
+        among = outliers(stack[0].model, series, budget).T[~np.isnan(series.readings.T)]
+        if not among.any():
+            break
+        wild.T[wild.T.copy()] = among
+        data, notes = blanked(prepared.data, wild)
+        rest, better = search(data)
+        if not budget.spent():
+            notes = list(dict.fromkeys([*prepared.warnings, *notes, *rest.warnings]))
+            prepared, found = replace(rest, warnings=notes), better
+    return prepared, found
 
 
 def fit_to(outcome: Outcome, prepared: Prepared) -> float:

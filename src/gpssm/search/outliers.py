@@ -18,37 +18,36 @@ from gpssm.search.noise import with_noise
 from gpssm.training.budget import Budget
 
 WILD = 4.0  # standard deviations
-LONGEST = 2  # readings; a longer stretch of surprises is an event in the plant
-ALONE = 2.5  # times the surprise of any ordinary reading nearby
+LEAST = 0.1  # of the readings' spread; noise-free models have smaller misses of their own
+ALONE = 2.5  # times the surprise of the readings nearby
 NEARBY = 3  # readings on each side
-ROUNDS = 3
+PROPOSALS, ROUNDS = 3, 3
+MOST = 0.08  # of an output's readings
 HARMFUL = 1 / 3  # of an output's squared surprises
 
 
-def _lone(surprises: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Those of `high` that come in short stretches, among ordinary readings."""
-    stretch = np.cumsum(~high)
-    short = np.bincount(stretch, high)[stretch] <= LONGEST
-    padded = np.pad(np.where(high & short, 0.0, surprises), NEARBY)
-    nearby = np.lib.stride_tricks.sliding_window_view(padded, 2 * NEARBY + 1).max(1)
-    return high & short & (surprises > ALONE * nearby)
+def _lone(surprises: np.ndarray) -> np.ndarray:
+    """Those with at most one of their like nearby. More are an event in the plant."""
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(surprises, NEARBY), 2 * NEARBY + 1)
+    return (ALONE * windows > surprises[:, None]).sum(1) <= 2
 
 
 def _sorted(model: Expansion, series: Series, wild: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The wild readings, and each reading's surprise. The one after a wild one only rebounds."""
     wild, model = wild.copy(), replace(model, surprise=Expansion.surprise)
-    for turn in range(LONGEST + 2):
+    for turn in range(PROPOSALS + 1):
         rest, firsts = series.without(wild), range(0, series.rows, GROWN_ROWS)
         passes = (run(model, rest.part(first, first + GROWN_ROWS))[:2] for first in firsts)
         predicted, variances = map(np.concatenate, zip(*passes, strict=True))
-        surprises = np.abs(series.readings - predicted) / np.sqrt(variances)
-        for own, blank in zip(surprises.T, wild.T, strict=True):
+        errors = np.abs(series.readings - predicted)
+        surprises = errors / np.sqrt(variances)
+        for own, large, blank in zip(surprises.T, errors.T > LEAST, wild.T, strict=True):
             if not (read := np.isfinite(own)).any():
                 continue
             own /= np.quantile(own[read], 0.8) / 1.28 + 1e-300
-            high, before = own[read] > WILD, blank[read]
+            high, before = (large & (own > WILD))[read], blank[read]
             rebound = np.append(False, (high & ~before)[:-1])
-            blank[read] = _lone(own[read], high) if turn > LONGEST else high & (before | ~rebound)
+            blank[read] = high & (before | ~rebound if turn < PROPOSALS else _lone(own[read]))
     return wild, surprises
 
 
@@ -63,4 +62,6 @@ def outliers(model: Expansion, series: Series, budget: Budget) -> np.ndarray:
             break
         rest = stretches(series.without(wild), SEARCHED_ROWS)
         model = with_noise(retrained(Trained(model, 0.0), rest, 3, budget).model, rest)
-    return wild & (shares > HARMFUL)
+    # Where they are many, or the readings otherwise stand still, they are how the system behaves.
+    read, still = (one.sum(0) for one in (surprises >= 0, np.diff(series.readings, axis=0) == 0))
+    return wild & (shares > HARMFUL) & (wild.sum(0) < MOST * read) & (still < read / 2)

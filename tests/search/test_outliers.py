@@ -1,0 +1,67 @@
+"""Outliers that only a trained model can tell from signal, against the fit of clean data."""
+
+import warnings
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+import gpssm
+from gpssm import Data, GPSSMWarning
+from tests.systems import rmse
+
+QUICK = {"inducing": 0}
+
+
+def resonance(rows, seed):
+    rng = np.random.default_rng(seed)
+    u = rng.standard_normal(rows)
+    return lfilter([0, 0.4, 0.2], [1, -1.2, 0.6], u) + 0.05 * rng.standard_normal(rows), u
+
+
+def spoilt(y, rows):
+    y = y.copy()
+    y[rows] += 2 * (-1) ** np.arange(len(rows))
+    return y
+
+
+@pytest.mark.parametrize("refit", [False, True])
+def test_outliers_within_the_range_cost_nothing(refit):
+    (y, u), (history, test) = resonance(400, 0), Data.from_arrays(*resonance(300, 1)).split(0.2)
+    clean = gpssm.fit(Data.from_arrays(y, u), **QUICK)
+    data = Data.from_arrays(spoilt(y, [31, 77, 78, 140, 205, 209, 333, 371]), u)
+    with pytest.warns(GPSSMWarning, match="row 31, 77, 78, 140, 205"):
+        fit = clean.refit(data) if refit else gpssm.fit(data, **QUICK)
+    ours, best = (one.forecast(history, test) for one in (fit, clean))
+    assert rmse(ours.mean, best.mean) < 0.015
+    assert ours.std.mean() == pytest.approx(best.std.mean(), rel=0.15)
+    assert "row 31" in fit.summary()
+
+
+def test_outliers_are_named_by_their_own_run_and_output():
+    (first, u), (second, v) = resonance(150, 0), resonance(250, 1)
+    one = np.column_stack([first, resonance(150, 0)[0] / 2])
+    other = np.column_stack([second, spoilt(second / 2, [40, 90, 200])])
+    one[:, 1] += 0.05 * np.random.default_rng(2).standard_normal(150)
+    other[:, 1] += 0.05 * np.random.default_rng(3).standard_normal(250)
+    other[10:20, 0] = np.nan
+    data = Data.from_arrays([one, other], [u, v])
+    rows = ", ".join(map(str, data.runs[1].rows[[40, 90, 200]]))
+    with pytest.warns(GPSSMWarning, match=rf"{data.columns.outputs[1]!r} .* row {rows} \(") as said:
+        gpssm.fit(data, **QUICK)
+    assert len(said) == 1
+
+
+@pytest.mark.parametrize("kind", ["kicks", "rare demand", "bursts"])
+def test_what_the_plant_really_does_is_kept(kind):
+    rng = np.random.default_rng(0)
+    noise, rare = rng.standard_normal(500), rng.random(500) < 0.04
+    y = {
+        "kicks": lfilter([1], [1, -0.9], 0.1 * noise + rare),
+        "rare demand": rare * rng.integers(1, 4, 500).astype(float),
+        "bursts": noise * np.where(np.arange(500) % 125 < 15, 6, 1),
+    }[kind]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", GPSSMWarning)
+        fit = gpssm.fit(Data.from_arrays(y), **QUICK)
+    assert "does not learn" not in fit.summary()
