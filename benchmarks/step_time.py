@@ -18,7 +18,7 @@ import platform
 import time
 import timeit
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -26,8 +26,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from dynamax.nonlinear_gaussian_ssm import ParamsNLGSSM, UKFHyperParams, unscented_kalman_filter
+from speed import plant
 from threadpoolctl import threadpool_limits
 
+import gpssm
 from gpssm.backend.compiling import Program, fused
 from gpssm.gaussian.algebra import Array
 from gpssm.inference.filtering import filter_step
@@ -37,6 +39,10 @@ from gpssm.inference.system import Step
 from gpssm.model.layout import Layout
 from gpssm.model.model import Model
 from gpssm.model.structure import Structure
+from gpssm.prediction.posterior import series_of
+from gpssm.preparation.prepared import prepare
+from gpssm.search.least_squares import train
+from gpssm.training.budget import Budget
 from gpssm.training.data_term import value_and_gradient
 from gpssm.variational.methods import METHODS, Extras
 
@@ -113,6 +119,37 @@ def measure(call: Callable[[], Any], seconds: float) -> Timing:
     return Timing(first - usual, 1e6 * usual / ROWS, float(jax.tree.leaves(call())[0]))
 
 
+def seconds_each(call: Callable[[], Any], count: int = 1) -> float:
+    with threadpool_limits(1):
+        return min(timeit.repeat(call, timer=time.process_time, number=3, repeat=10)) / 3 / count
+
+
+@cache
+def best_rates() -> np.ndarray:
+    """Seconds for an operation, and for an exponential."""
+    matrix, exponential = np.ones((512, 512)), jax.jit(jnp.exp)
+    with jax.enable_x64(True):
+        row = jnp.linspace(-1, 0, 2**15)
+        per_exponential = seconds_each(lambda: exponential(row).block_until_ready(), len(row))
+    return np.array([seconds_each(lambda: matrix @ matrix, 2 * 512**3), per_exponential])
+
+
+def print_search_step() -> None:
+    """Levenberg-Marquardt: three simulations, the Jacobian, its square and one factorisation."""
+    data = plant(2000)
+    fit = gpssm.fit(data, states=4, inducing=20, starts=1, method="simulation")
+    model = next(one.model for one in fit.record.members[0].stack if one.model.gps)
+    series = series_of(prepare(data, fit.record.options, fit.record.units).runs)
+    before, after = (seconds_each(partial(train, model, series, n, Budget())) for n in (0, 1))
+    numbers, height = len(model.numbers), len(model.weights)
+    row = 6 * model.weights.size + 2 * height * model.states * numbers + numbers**2
+    floor = best_rates() @ [series.rows * row + numbers**3 / 3, 3 * 20 * series.rows]
+    print(
+        f"\nA step of the search, on {series.rows} rows and {numbers} numbers: "
+        f"{1e3 * (after - before):.2f} ms. Floor: {1e3 * floor:.2f} ms."
+    )
+
+
 def print_floor(model: Model, steps: Step) -> None:
     def advance(system: Any, state: Any, step: Step) -> Any:
         return filter_step(system, moment_matched, state, step, None)[:2]
@@ -121,21 +158,13 @@ def print_floor(model: Model, steps: Step) -> None:
         result, pull_back = jax.vjp(partial(advance, step=step), system, state)
         return result, pull_back(result)
 
-    def seconds_each(call: Callable[[], Any], count: int) -> float:
-        return min(timeit.repeat(call, timer=time.process_time, number=3, repeat=10)) / 3 / count
-
-    matrix, exponential = np.ones((512, 512)), jax.jit(jnp.exp)
-    with threadpool_limits(1):
-        per_operation = seconds_each(lambda: matrix @ matrix, 2 * 512**3)
     with jax.enable_x64(True):
-        row = jnp.linspace(-1, 0, 2**15)
-        per_exponential = seconds_each(lambda: exponential(row).block_until_ready(), len(row))
         system = jax.device_put(model.bare).system()
         arguments = system, system.initial, jax.tree.map(lambda column: column[1], steps)
         for name, function in (("value", advance), ("with gradient", with_gradient)):
             cost = jax.jit(function).lower(*arguments).cost_analysis()
             operations, exponentials = cost["flops"], cost["transcendentals"]
-            floor = 1e6 * (operations * per_operation + exponentials * per_exponential)
+            floor = 1e6 * best_rates() @ [operations, exponentials]
             print(
                 f"\nFloor, {name}: {floor:.2f} µs, for {operations:,.0f} operations "
                 f"and {exponentials:.0f} exponentials or the like."
@@ -180,6 +209,7 @@ def main() -> None:
         peers = (partial(jax.jit(own), LAYOUT.ravel(model), outputs, inputs) for own in functions)
         print_row("dynamax unscented filter", *(measure(call, seconds) for call in peers))
     print_floor(model, steps)
+    print_search_step()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """The default fit on the suite of records, beside its peers and the targets.
 
-python benchmarks/suite.py [--suite FOLDER] [--seed N] [--cold] [--outliers] [names, or: seen unseen long]
+python benchmarks/suite.py [--suite FOLDER] [--seed N] [--cold | --outliers] [names]
+
+A name is that of a record, or of a group: seen, unseen or long.
 
 It uses only the released interface, so another version's interpreter can run it too.
 """
