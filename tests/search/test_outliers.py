@@ -65,3 +65,12 @@ def test_what_the_plant_really_does_is_kept(kind):
         warnings.simplefilter("error", GPSSMWarning)
         fit = gpssm.fit(Data.from_arrays(y), **QUICK)
     assert "does not learn" not in fit.summary()
+
+
+@pytest.mark.filterwarnings("error::gpssm.GPSSMWarning")
+def test_the_models_own_misses_at_an_inputs_steps_are_kept():
+    rng = np.random.default_rng(0)
+    u = np.repeat(rng.standard_normal(30), 16)
+    y = lfilter([0.8, -0.44], [1, -0.8], u) + 0.03 * rng.standard_normal(len(u))
+    fit = gpssm.fit(Data.from_arrays(y, u), feedthrough=False, **QUICK)
+    assert "does not learn" not in fit.summary()

@@ -51,6 +51,14 @@ def _sorted(model: Expansion, series: Series, wild: np.ndarray) -> tuple[np.ndar
     return wild, surprises
 
 
+def _prompted(wild: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """For each output, whether they follow changes of an input, and so are the model's fault."""
+    changes = np.abs(np.diff(inputs, axis=0, prepend=inputs[:1]))
+    changes = (changes - changes.mean(0)) / (changes.std(0) + 1e-12)
+    evidence = [wild.T @ np.roll(changes, lag, axis=0) for lag in range(-1, NEARBY)]
+    return np.max(evidence, (0, 2), initial=0.0) > WILD * np.sqrt(wild.sum(0))
+
+
 @np.errstate(all="ignore")
 def outliers(model: Expansion, series: Series, budget: Budget) -> np.ndarray:
     """Those of each output whose errors they swell."""
@@ -64,4 +72,5 @@ def outliers(model: Expansion, series: Series, budget: Budget) -> np.ndarray:
         model = with_noise(retrained(Trained(model, 0.0), rest, 3, budget).model, rest)
     # Where they are many, or the readings otherwise stand still, they are how the system behaves.
     read, still = (one.sum(0) for one in (surprises >= 0, np.diff(series.readings, axis=0) == 0))
-    return wild & (shares > HARMFUL) & (wild.sum(0) < MOST * read) & (still < read / 2)
+    usual = (wild.sum(0) > MOST * read) | (still > read / 2)
+    return wild & (shares > HARMFUL) & ~usual & ~_prompted(wild, series.inputs)
