@@ -31,7 +31,7 @@ from gpssm.search.halving import Space
 from gpssm.search.outliers import outliers
 from gpssm.search.validation import Fold
 from gpssm.selection.by_bound import FEWEST_HELD_OUT, SURPRISE, by_bound, choose
-from gpssm.selection.by_forecasts import LINEARISATION_LIMIT, METHOD_MARGIN, Judged
+from gpssm.selection.by_forecasts import LINEARISATION_LIMIT, Judged
 from gpssm.selection.holdout import Holdout
 from gpssm.selection.outcome import Outcome
 from gpssm.training.budget import Budget
@@ -40,6 +40,7 @@ from gpssm.training.problem import Problem
 GROWTH = 2.0  # times the rows, at which a refit searches again
 UNTOLD = 0.3  # the sd of an input's effect, in scaled units
 MOST_SORTINGS = 2
+BOUND_MARGIN = 1.05  # the bound wins unless it scores worse than the search by this factor
 TRAINED_ON = {
     "simulation": "open-loop least squares",
     "prediction": "the extended Kalman filter's likelihood",
@@ -196,7 +197,7 @@ def _against_bound(prepared: Prepared, series: Series, found: Outcome, budget: B
     own = Judged(member := member_of(fair, series), holdout.scores(member)).score
     ratio = min(scores, default=np.inf) / own
     reason = f"The bound competed, and scored {ratio:.2f} times what the search did."
-    if not ratio <= METHOD_MARGIN:
+    if not ratio <= BOUND_MARGIN:
         return replace(found, reasons=[*found.reasons, reason])
     rival = replace(rival, reasons=[reason, *rival.reasons])
     return by_bound(task, prepared.runs, budget, baseline=found.baseline, resume=rival)

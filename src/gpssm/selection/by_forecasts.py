@@ -17,7 +17,7 @@ from gpssm.training.rounds import with_posteriors
 
 JUDGING_ROUNDS, METHOD_ROUNDS = 6, 12
 SIMPLICITY_MARGIN = 1.1  # a smaller model leads unless it scores worse by this factor
-METHOD_MARGIN = 1.05  # likewise a more exact method
+METHOD_MARGIN = 1.15  # likewise a more exact method, whose score differs by 4% from luck alone
 LINEARISATION_LIMIT = 0.1  # the share of equation 4 above which particles are tried
 COVER_LIMIT = 0.01  # and the GP variance's share, above which twice the inducing points are
 
@@ -41,7 +41,7 @@ def by_forecasts(
         members = with_posteriors(part, members, rounds, budget, stage)
         if budget.interrupted:
             return []
-        entries = map(Judged, members, in_parallel(holdout.scores, members))
+        entries = map(Judged, members, in_parallel(holdout.scores, members), strict=True)
         return [entry for entry in entries if np.isfinite(entry.score)]
 
     judged = judge(finalists, JUDGING_ROUNDS, "learning posteriors")
