@@ -1,4 +1,4 @@
-# Each target sets up what it needs in .venv. To choose the interpreter: make test PYTHON=python3.12
+# Each target sets up what it needs in .venv. To choose the interpreter: make test PYTHON=python3.15
 PYTHON ?= python3
 BIN := .venv/bin
 
@@ -18,8 +18,8 @@ lint: .venv/installed-dev
 
 # pip is the last thing that venv writes, so a set-up that failed half way is tried again.
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
-		{ echo "gpssm needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12" >&2; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15))' || \
+		{ echo "gpssm needs Python 3.15 or later. Name one, as in: make PYTHON=python3.15" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/pip

@@ -109,7 +109,7 @@ class StateSpace:
         one_of("method", method, SMOOTHER_METHODS)
         return self._run(data, _Request(method, whole_number("passes", passes, 1)), particles, seed)
 
-    def _run(self, data: Data, request: "_Request", particles: int, seed: int) -> States:
+    def _run(self, data: Data, request: _Request, particles: int, seed: int) -> States:
         system = self._system(data)
         states = len(self._initial.mean)
         steps = pack([steps_of(run.outputs, run.inputs) for run in data.runs])
@@ -200,7 +200,7 @@ def _by_linearising(request: _Request, system: System, steps: Step) -> tuple[Gau
 def _initial_state(given: Any) -> Gaussian:
     try:
         mean, cov = given
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError("initial_state is a pair (mean, covariance), as in ([0, 0], 1).") from None
     mean = np.atleast_1d(numbers("initial_state's mean", mean))
     if mean.ndim > 1 or not mean.size:

@@ -87,7 +87,7 @@ class Fit(Deciding, Presentable):
         """Whether the training inputs were taken to be chosen from the readings."""
         return self.record.units.feedback
 
-    def heaviest(self) -> "Fit":
+    def heaviest(self) -> Fit:
         """A fit that forecasts with the one model that `filter` and `transition` use."""
         return Fit(replace(self.record, members=[*self.record.posterior.alone().members]))
 
@@ -281,7 +281,7 @@ class Fit(Deciding, Presentable):
 
     def refit(
         self, data: Data, *, hold: str | Sequence[str] = (), progress: bool | None = None
-    ) -> "Fit":
+    ) -> Fit:
         """A new fit on all of `data`, which starts from this one and keeps its choices.
 
         If the data surprise this model, a fresh search competes with it, unless `hold` is given.

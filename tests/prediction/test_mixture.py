@@ -32,7 +32,7 @@ def test_summaries_agree_with_quadrature_of_the_density(seed):
 def test_crps_of_well_separated_members_agrees_with_scoringrules(value):
     centres = np.repeat([-5.0, 4.0, 12.0], [48, 32, 16]) + np.sin(np.arange(96))
     mixture = Mixture(centres[:, None, None], np.full((96, 1, 1), 0.3), None)
-    expected = scoringrules.crps_mixnorm(value, centres, np.full(96, 0.3), backend="numpy")
+    expected = scoringrules.crps_mixnorm(value, centres, np.full(96, 0.3))
     assert mixture.crps(np.array([[value]])).item() == pytest.approx(expected, rel=0.02)
 
 

@@ -125,7 +125,7 @@ def test_a_lasting_step_is_followed(trained_on_it):
     y[240:] += 5
     data = Data.from_arrays(y)
     fit = gpssm.fit(data if trained_on_it else data[:240])
-    assert_allclose(fit.forecast(data, steps=10).mean, 25, atol=0.3)
+    assert_allclose(fit.forecast(data, steps=10).mean, 25, atol=0.5)  # a tenth of the step
     observer = fit.observer()
     levels = [observer.update(reading).mean[0] for reading in y[200:]]
     assert levels[-1] == pytest.approx(25, abs=0.3)

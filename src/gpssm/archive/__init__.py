@@ -256,7 +256,7 @@ def _beliefs(entries: dict[str, Any]) -> dict[str, Belief]:
 def _units(entry: dict[str, Any]) -> Units:
     def scale(name: str) -> Any:
         kinds = float, float, bool, float
-        return entry[name] and Scale(*map(np.array, entry[name], kinds))
+        return entry[name] and Scale(*map(np.array, entry[name], kinds, strict=False))
 
     matrix = entry["observation_matrix"] and np.array(entry["observation_matrix"])
     time = (

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,9 +18,6 @@ from jax import Array
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from gpssm.backend import program_cache
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 KERNEL_OPTIONS = {
     "xla_cpu_experimental_ynn_fusion_type": "",  # library fusions cannot be part of a single kernel
@@ -41,7 +38,7 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def fused(function: Callable[..., Result]) -> Callable[..., Result]:
+def fused[Result](function: Callable[..., Result]) -> Callable[..., Result]:
     """Inside a `Program`, emit `function` as one machine-code kernel.
 
     XLA's CPU runtime dispatches every tiny operation of a time loop on its own, which costs
@@ -89,7 +86,7 @@ def _witness(operands: Iterable[Array]) -> Array:
     return sum((jnp.real(one[(0,) * one.ndim]).astype(float) for one in operands), jnp.zeros(()))
 
 
-def each(function: Callable[..., Result], *stacks: Any) -> Result:
+def each[Result](function: Callable[..., Result], *stacks: Any) -> Result:
     """Map over the leading axis: a loop that stays in cache on a CPU, a batch elsewhere."""
     if not on_cpu():
         return jax.vmap(function)(*stacks)
@@ -199,7 +196,9 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores, "gpssm")
 
 
-def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_parallel[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> list[Result]:
     """Map on threads, in order. A kernel uses one core and frees the interpreter while it runs."""
     items = list(items)
     if len(items) < 2 or hasattr(_worker, "abandoned"):

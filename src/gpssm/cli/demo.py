@@ -3,9 +3,9 @@
 import shlex
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+lazy from matplotlib.figure import Figure
 
 import gpssm
 from gpssm.cli.command import Command
@@ -14,9 +14,8 @@ from gpssm.cli.flags import HomePath
 from gpssm.cli.pictures import forecast_figure, write_picture
 from gpssm.cli.signals import uninterrupted
 from gpssm.cli.tables import write_table
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from gpssm.cli.tanks import simulate_tanks
+lazy from gpssm.plots.sheet import add_legend
 
 FILES = ("tanks.png", "tanks.gpssm", "tanks-history.csv", "tanks-future.csv")
 TRAINING_SHARE = 0.6
@@ -32,8 +31,6 @@ TRAINING_SHARE = 0.6
 )
 def demo(out: Path) -> None:
     """Learn a simulated pair of water tanks, and draw a forecast."""
-    from gpssm.cli.tanks import simulate_tanks
-
     out.mkdir(parents=True, exist_ok=True)
     picture, model, history, future = paths = [out / name for name in FILES]
     check_destinations(paths, [])
@@ -62,9 +59,7 @@ def demo(out: Path) -> None:
         click.echo(f"  gpssm {shlex.join(map(str, words))}")
 
 
-def _comparison(fit: "gpssm.Fit", train: "gpssm.Data", test: "gpssm.Data") -> "Figure":
-    from gpssm.plots.sheet import add_legend
-
+def _comparison(fit: gpssm.Fit, train: gpssm.Data, test: gpssm.Data) -> Figure:
     linear = gpssm.Fit(replace(fit.record, members=[fit.record.baseline])).forecast(train, test)
     figure = forecast_figure(fit.forecast(train, test), 0.95)
     figure.set_size_inches(11, 5)

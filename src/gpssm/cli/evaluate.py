@@ -10,6 +10,7 @@ import gpssm
 from gpssm.cli.command import Command
 from gpssm.cli.flags import FILE, Listed, json_flag, reader_flags
 from gpssm.cli.scores import scores_document
+lazy from gpssm.data import read_like
 
 
 @click.command(cls=Command)
@@ -34,8 +35,6 @@ def evaluate(
     reader: dict[str, Any],
 ) -> None:
     """Score forecasts of FILE, beside a linear model's."""
-    from gpssm.data import read_like
-
     fit = gpssm.load(model)
     data = read_like(file, fit.record.columns, **reader)
     past = read_like(history, fit.record.columns, **reader) if history else None

@@ -22,6 +22,7 @@ from gpssm.cli.flags import (
 )
 from gpssm.cli.scores import scores_document
 from gpssm.cli.signals import interruptible_once, uninterrupted
+lazy from gpssm.report.page import report_page
 
 NAMES = Listed(click.STRING, "name")
 VARIANCES = Listed(click.FLOAT, "variance")
@@ -97,7 +98,7 @@ def fit(
         _write_report(report, model, train, test)
 
 
-def _end_interrupted(model: "gpssm.Fit", out: Path) -> NoReturn:
+def _end_interrupted(model: gpssm.Fit, out: Path) -> NoReturn:
     """An unconverged model must not replace a finished one."""
     path = out.with_stem(f"{out.stem}-interrupted") if out.exists() else out
     with uninterrupted():
@@ -106,14 +107,14 @@ def _end_interrupted(model: "gpssm.Fit", out: Path) -> NoReturn:
     raise click.exceptions.Exit(INTERRUPTED)
 
 
-def _print_summary(model: "gpssm.Fit", train: "gpssm.Data", test: "gpssm.Data | None") -> None:
+def _print_summary(model: gpssm.Fit, train: gpssm.Data, test: gpssm.Data | None) -> None:
     click.echo(model.summary())
     if test is not None:
         scores = model.evaluate(test, history=train)
         click.echo(f"\nScores on {len(test)} held-out rows:\n{scores}")
 
 
-def _print_document(model: "gpssm.Fit", train: "gpssm.Data", test: "gpssm.Data | None") -> None:
+def _print_document(model: gpssm.Fit, train: gpssm.Data, test: gpssm.Data | None) -> None:
     account = model.record.account
     document: dict[str, Any] = {
         "method": model.method,
@@ -128,11 +129,7 @@ def _print_document(model: "gpssm.Fit", train: "gpssm.Data", test: "gpssm.Data |
     click.echo(json.dumps(document, indent=2))
 
 
-def _write_report(
-    path: Path, model: "gpssm.Fit", train: "gpssm.Data", test: "gpssm.Data | None"
-) -> None:
-    from gpssm.report.page import report_page
-
+def _write_report(path: Path, model: gpssm.Fit, train: gpssm.Data, test: gpssm.Data | None) -> None:
     try:
         page = report_page(model, train, test)
     except (gpssm.DataError, gpssm.FitError) as error:
@@ -141,7 +138,7 @@ def _write_report(
     click.echo(f"Wrote the report as {path}.", err=True)
 
 
-def _split(data: "gpssm.Data", holdout: float) -> tuple["gpssm.Data", "gpssm.Data"]:
+def _split(data: gpssm.Data, holdout: float) -> tuple[gpssm.Data, gpssm.Data]:
     try:
         return data.split(1 - holdout)
     except gpssm.DataError:  # its advice is about the share that is kept, so it reads backwards

@@ -11,6 +11,7 @@ from gpssm.cli.destinations import check_destinations
 from gpssm.cli.flags import FILE, SHARE, reader_flags, seed_flag, table_flag
 from gpssm.cli.pictures import forecast_figure, picture_format, write_picture
 from gpssm.cli.tables import write_table
+lazy from gpssm.data import read_like
 
 
 @click.command(cls=Command)
@@ -35,8 +36,6 @@ def forecast(
     **options: Any,
 ) -> None:
     """Forecast the readings that follow a history, as CSV."""
-    from gpssm.data import read_like
-
     if (future is None) == (options["steps"] is None):
         raise gpssm.DataError("Say what to forecast with exactly one of --future and --steps.")
     if plot:

@@ -2,15 +2,13 @@
 
 import io
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy from matplotlib.figure import Figure
 
 from gpssm.cli.destinations import write_file
 from gpssm.errors import DataError
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from gpssm import Forecast
+lazy from gpssm import Forecast
+lazy from gpssm.plots.forecast import plot_forecast
 
 FORMATS = ("png", "svg", "pdf")
 
@@ -21,15 +19,12 @@ def picture_format(path: Path) -> str:
     return suffix
 
 
-def forecast_figure(forecast: "Forecast", level: float) -> "Figure":
-    from matplotlib.figure import Figure
-
-    from gpssm.plots.forecast import plot_forecast
+def forecast_figure(forecast: Forecast, level: float) -> Figure:
 
     return plot_forecast(forecast, level, Figure())
 
 
-def write_picture(figure: "Figure", path: Path) -> None:
+def write_picture(figure: Figure, path: Path) -> None:
     content = io.BytesIO()
     figure.savefig(content, format=picture_format(path), dpi=150)
     write_file(path, content.getvalue())

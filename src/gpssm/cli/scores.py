@@ -1,14 +1,13 @@
 """Scores as part of a JSON document."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from gpssm.prediction.evaluation import Evaluation
+lazy from gpssm.prediction.evaluation import Evaluation
 
 HEADLINE = ("rmse", "log_density", "coverage")
 
 
-def scores_document(evaluation: "Evaluation") -> dict[str, Any]:
+def scores_document(evaluation: Evaluation) -> dict[str, Any]:
     """Every score, after the few of free simulation that most scripts want."""
     document = evaluation.to_dict()
     simulation = {

@@ -10,6 +10,7 @@ from gpssm.cli.command import Command
 from gpssm.cli.destinations import check_destinations
 from gpssm.cli.flags import FILE, reader_flags, table_flag
 from gpssm.cli.tables import write_table
+lazy from gpssm.data import read_like
 
 
 @click.command(cls=Command)
@@ -19,8 +20,6 @@ from gpssm.cli.tables import write_table
 @reader_flags
 def smooth(model: Path, file: Path, out: Path | None, reader: dict[str, Any]) -> None:
     """Estimate the state in each row of FILE, as CSV."""
-    from gpssm.data import read_like
-
     check_destinations([out], [model, file])
     fit = gpssm.load(model)
     write_table(fit.smooth(read_like(file, fit.record.columns, **reader)).to_frame(), out)

@@ -11,6 +11,7 @@ from gpssm.cli.command import Command
 from gpssm.cli.destinations import check_destinations
 from gpssm.cli.flags import FILE, reader_flags, table_flag
 from gpssm.cli.tables import write_table
+lazy from gpssm.data import read_like
 
 USUAL_NAMES = ("candidate", "sequence")
 BATCH = 20
@@ -36,8 +37,6 @@ def suggest(
     Each run of CANDIDATES holds times and inputs, and perhaps the outputs that it starts from.
     Each row of the result complements those above it.
     """
-    from gpssm.data import read_like
-
     check_destinations([out], [model, candidates])
     fit = gpssm.load(model)
     columns = replace(fit.record.columns, sequence=sequence or fit.record.columns.sequence)

@@ -2,14 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy import pandas as pd
 
 from gpssm.cli.destinations import write_file
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _FORMULA = re.compile(r"\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -20,7 +18,7 @@ def _as_text(cell: Any) -> Any:
     return f"'{cell}" if runs_as_formula else cell
 
 
-def write_table(table: "pd.DataFrame", path: Path | None) -> None:
+def write_table(table: pd.DataFrame, path: Path | None) -> None:
     """UTF-8 at full precision, to standard output if there is no path."""
     table = table.rename(columns=_as_text)
     for position, dtype in enumerate(table.dtypes):

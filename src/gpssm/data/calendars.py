@@ -46,7 +46,7 @@ def steps_on(time: float, count: int, columns: Columns, frequency: str) -> Float
     step, (clock,) = _step(frequency), columns.restore_times([time]).tz_localize(None)
     try:
         following = pd.date_range(clock + step, periods=count, freq=step, unit="us")
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         raise DataError(f"{count} steps go past the calendar's last year. Ask for fewer.") from None
     return in_zone(following, columns.time_zone)
 

@@ -69,7 +69,7 @@ class Data:
         self.runs, self.columns = tuple(runs), _with_frequency(columns, runs)
 
     @classmethod
-    def from_runs(cls, runs: Iterable[Run], columns: Columns) -> "Data":
+    def from_runs(cls, runs: Iterable[Run], columns: Columns) -> Data:
         """Wrap runs that are already checked. Empty ones are dropped."""
         data = cls.__new__(cls)
         data.runs, data.columns = tuple(run for run in runs if len(run)), columns
@@ -82,7 +82,7 @@ class Data:
         return data
 
     @classmethod
-    def from_arrays(cls, y: Any, u: Any = None, t: Any = None, *, missing: Any = None) -> "Data":
+    def from_arrays(cls, y: Any, u: Any = None, t: Any = None, *, missing: Any = None) -> Data:
         """One run from arrays of shape (rows,) or (rows, columns); several from lists of them.
 
         `u` may be one row shorter than `y`, and `y` may be None for a future.
@@ -128,7 +128,7 @@ class Data:
     def __len__(self) -> int:
         return sum(map(len, self.runs))
 
-    def __getitem__(self, cut: slice) -> "Data":
+    def __getitem__(self, cut: slice) -> Data:
         """Cut each run. Runs left empty are dropped, and the others keep their labels."""
         if not isinstance(cut, slice):
             raise TypeError("Cut Data with a range of rows, as in data[10:50]; or see to_frame().")
@@ -136,7 +136,7 @@ class Data:
             raise DataError("A cut cannot skip or reverse rows, as each input acts on the next.")
         return Data.from_runs((run[cut] for run in self.runs), self.columns)
 
-    def split(self, fraction: float) -> tuple["Data", "Data"]:
+    def split(self, fraction: float) -> tuple[Data, Data]:
         """The first `fraction` of each run's rows (rounded, and at least one), and the rest."""
         if not 0 < fraction < 1:
             raise DataError(f"The fraction must lie between 0 and 1, such as 0.7, not {fraction}.")
@@ -148,7 +148,7 @@ class Data:
             Data.from_runs((run[cut:] for run, cut in cuts), self.columns),
         )
 
-    def __add__(self, more: "Data") -> "Data":
+    def __add__(self, more: Data) -> Data:
         """The runs of both. A run with no label, or one already taken, gets an unused integer."""
         if not isinstance(more, Data):
             return NotImplemented
@@ -170,7 +170,7 @@ class Data:
             name += "_"
         return name
 
-    def aligned(self, columns: Columns) -> "Data":
+    def aligned(self, columns: Columns) -> Data:
         """These data with the outputs and inputs of a fitted model, in its order and names.
 
         Data without outputs get missing readings. Times and labels stay as they are.

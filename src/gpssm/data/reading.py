@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,8 +21,6 @@ from gpssm.data.files.workbook import choose_sheet, load_sheets
 from gpssm.data.names import Key, Keys, as_keys, matches
 from gpssm.data.table import Table, as_table, missing_codes
 from gpssm.errors import DataError
-
-Loaded = TypeVar("Loaded")
 
 _WORKBOOKS = (".xlsx", ".xlsm")
 _UNSUPPORTED = (".xls", ".xlsb", ".ods", ".json", ".h5", ".hdf5", ".pkl", ".npy", ".zip", ".gz")
@@ -159,7 +157,7 @@ def _load(
     return load_text(path, encoding, separator, decimal, lay, header or 0)
 
 
-def _load_binary(loader: Callable[[Path], Loaded], path: Path) -> Loaded:
+def _load_binary[Loaded](loader: Callable[[Path], Loaded], path: Path) -> Loaded:
     path.stat()  # an absent file is not a damaged one
     try:
         return loader(path)

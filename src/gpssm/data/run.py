@@ -51,7 +51,7 @@ class Run:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, cut: slice | NDArray[np.int64]) -> "Run":
+    def __getitem__(self, cut: slice | NDArray[np.int64]) -> Run:
         times = None if self.times is None else self.times[cut]
         censored = None if self.censored is None else self.censored[cut]
         return Run(self.outputs[cut], self.inputs[cut], times, self.label, self.rows[cut], censored)
@@ -69,6 +69,6 @@ class Run:
         return np.diff(self.times, prepend=-np.inf) == 0
 
     @property
-    def distinct(self) -> "Run":
+    def distinct(self) -> Run:
         """The first row at each time."""
         return self[np.flatnonzero(~self.repeated)] if self.repeated.any() else self

@@ -18,6 +18,7 @@ from gpssm.model.flow import Flow
 from gpssm.model.scale import Scale
 from gpssm.model.structure import Structure
 from gpssm.record import Record
+lazy from gpssm.export.casadi_functions import as_function, converged, integrated
 
 TANGENT_DRAWS = 2048
 PROBES = 32  # points in the training range, at which an integration's accuracy is checked
@@ -32,7 +33,7 @@ class Frame(NamedTuple):
     tick_rate: Any
 
     @classmethod
-    def of(cls, record: Record) -> "Frame":
+    def of(cls, record: Record) -> Frame:
         units = record.units
         variables = units.variables(len(record.state_names))
         return cls(variables, units.noise_free, np.array(units.tick_rate))
@@ -101,8 +102,6 @@ def spread_through(low: np.ndarray, high: np.ndarray, count: int) -> np.ndarray:
 
 
 def in_casadi(record: Record, steps: int | None) -> tuple[Any, Any]:
-    from gpssm.export.casadi_functions import as_function, converged, integrated
-
     model, frame = record.posterior.heaviest.model, Frame.of(record)
     plant, size = mean_plant(model, record.units), model.structure.states
 

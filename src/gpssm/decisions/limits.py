@@ -29,7 +29,7 @@ class Limits:
         confidence: Any,
         move_cost: Any,
         most_move: Any,
-    ) -> "Limits":
+    ) -> Limits:
         inputs, scale = len(units.inputs.size), units.noise_free
         low, high = _pair("bounds", bounds, inputs, "input")
         half = (numbers("bounds", high) - numbers("bounds", low)) / 2

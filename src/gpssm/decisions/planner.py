@@ -176,7 +176,7 @@ class Planner:
                 jax.eval_shape(
                     jax.jacfwd(jax.jacfwd(lambda *own: fixed(*own), (0, 1)), (0, 1)), *examples
                 )
-        except (TypeError, ValueError, NotImplementedError):  # such as a callback to Python
+        except TypeError, ValueError, NotImplementedError:  # such as a callback to Python
             return Cost(fixed, fingerprint, smooth=False)
         return Cost(fixed, fingerprint, smooth=True)
 

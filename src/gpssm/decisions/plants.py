@@ -95,7 +95,7 @@ class Draws(NamedTuple):
     remainders: Remainder
 
     @classmethod
-    def of(cls, model: Model, count: int, seed: int = 0) -> "Draws":
+    def of(cls, model: Model, count: int, seed: int = 0) -> Draws:
         rng = np.random.default_rng(seed)
         remainders = draw_remainders(model.structure, count, rng)
         return cls(model.unlinked, model.draws(count, rng), remainders)
@@ -103,7 +103,9 @@ class Draws(NamedTuple):
 
 def _whole(model: Model, draw: Array, remainder: Remainder) -> Plant:
     def turned(part: Any, centre: Any) -> Any:
-        return replace(part, projected=tuple(map(_Turned, part.projected, centre.projected)))
+        return replace(
+            part, projected=tuple(map(_Turned, part.projected, centre.projected, strict=True))
+        )
 
     drawn, structure = model.at(draw), model.structure
     transition = drawn.dynamics.transition(structure)

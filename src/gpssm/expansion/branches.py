@@ -18,7 +18,7 @@ class Branches(NamedTuple):
     horizons: np.ndarray  # rows since the last reading, for each forecast
 
     @classmethod
-    def of(cls, series: Series, windows: Sequence[tuple[int, int]]) -> "Branches":
+    def of(cls, series: Series, windows: Sequence[tuple[int, int]]) -> Branches:
         """Each window is a first row and a length, within one run. First rows may not fall."""
         age, rows, events, ahead, reached = series.age, [], [], [], -1
         for first, length in windows:

@@ -45,7 +45,7 @@ class Expansion:
     curve: tuple[float, ...] = ()  # the log likelihood before each step of its last training
 
     @classmethod
-    def linear(cls, line: np.ndarray, free: np.ndarray, states: int, start: str) -> "Expansion":
+    def linear(cls, line: np.ndarray, free: np.ndarray, states: int, start: str) -> Expansion:
         none, outputs = np.zeros((0, line.shape[1])), len(line) - states
         noise = np.eye(states), np.zeros((states, states)), np.ones(outputs)
         line = np.ascontiguousarray(line)
@@ -77,7 +77,7 @@ class Expansion:
         free = self.weights[self.free_weights], self.projections[self.free_projections]
         return np.concatenate([*free, self.initial_mean])
 
-    def at(self, numbers: np.ndarray) -> "Expansion":
+    def at(self, numbers: np.ndarray) -> Expansion:
         weights, projections = self.weights.copy(), self.projections.copy()
         count = np.count_nonzero(self.free_weights)
         weights[self.free_weights] = numbers[:count]
@@ -87,7 +87,7 @@ class Expansion:
 
     def with_gp(
         self, projection: np.ndarray, free: np.ndarray, inducing: np.ndarray, amplitudes: np.ndarray
-    ) -> "Expansion":
+    ) -> Expansion:
         """One more GP, which starts at zero."""
         axis, column, count = len(self.projections), self.weights.shape[1], len(inducing)
         places = slice(axis, axis + len(projection)), slice(column, column + count)
@@ -101,7 +101,7 @@ class Expansion:
             gps=(*self.gps, ProjectedGP(*places, inducing, amplitudes)),
         )
 
-    def with_inputs(self, drive: np.ndarray) -> "Expansion":
+    def with_inputs(self, drive: np.ndarray) -> Expansion:
         """More inputs, which move the state through `drive`. Where that has noise, it may learn."""
         at, added = [self.variables] * drive.shape[1], np.pad(drive, ((0, self.outputs), (0, 0)))
         noisy = np.pad(np.diag(self.process_noise) > 0, (0, self.outputs))
@@ -118,7 +118,7 @@ class Expansion:
             gps=tuple(gps),
         )
 
-    def relabelled(self, to_new: np.ndarray, shift: np.ndarray) -> "Expansion":
+    def relabelled(self, to_new: np.ndarray, shift: np.ndarray) -> Expansion:
         """The same model, whose state is now `to_new` x + `shift`."""
         size, to_old = self.states, np.linalg.inv(to_new)
         weights, projections = self.weights.copy(), self.projections.copy()

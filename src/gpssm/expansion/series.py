@@ -14,7 +14,7 @@ class Series(NamedTuple):
     events: np.ndarray  # one of those in `loops` for each row, or 0
 
     @classmethod
-    def of(cls, runs: Sequence[tuple[np.ndarray, np.ndarray]]) -> "Series":
+    def of(cls, runs: Sequence[tuple[np.ndarray, np.ndarray]]) -> Series:
         readings, inputs = (
             np.ascontiguousarray(np.concatenate(part), float) for part in zip(*runs, strict=True)
         )
@@ -40,12 +40,12 @@ class Series(NamedTuple):
         edges = np.flatnonzero(self.start)[1:]
         return list(zip(np.split(self.readings, edges), np.split(self.inputs, edges), strict=True))
 
-    def part(self, first: int, last: int) -> "Series":
+    def part(self, first: int, last: int) -> Series:
         events = self.events[first:last].copy()
         events[:1] = START
         return Series(self.readings[first:last], self.inputs[first:last], events)
 
-    def without(self, rows: Any) -> "Series":
+    def without(self, rows: Any) -> Series:
         """With the readings of these rows blank."""
         readings = self.readings.copy()
         readings[rows] = np.nan

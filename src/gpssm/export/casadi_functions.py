@@ -24,7 +24,9 @@ def integrated(drift: Any, interval: float, steps: int, least: np.ndarray) -> An
     (x, u), bounded = drift.sx_in(), np.flatnonzero(np.isfinite(least)).tolist()
 
     def moved(state: Any, rates: list[Any], weights: np.ndarray) -> Any:
-        point = state + interval / steps * sum(map(casadi.times, weights.tolist(), rates), 0)
+        point = state + interval / steps * sum(
+            map(casadi.times, weights.tolist(), rates, strict=False), 0
+        )
         for place in bounded:
             point[place] = casadi.fmax(point[place], least[place])
         return point

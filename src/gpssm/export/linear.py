@@ -40,7 +40,7 @@ class Linearisation:
     def __iter__(self) -> Any:
         return iter((self.A, self.B, self.A_std, self.B_std, self.value, self.cov))
 
-    def of_point(self, place: int) -> "Linearisation":
+    def of_point(self, place: int) -> Linearisation:
         stacks = {name: one for name, one in vars(self).items() if isinstance(one, np.ndarray)}
         return replace(self, **{name: stack[place] for name, stack in stacks.items()})
 

@@ -33,6 +33,9 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "or": casadi.logic_or,
     "not": casadi.logic_not,
     "square": lambda x: x * x,
+    "one_minus_square": lambda x: (1 - x) * (1 + x),
+    "exp2": lambda x: 2**x,
+    "log2": lambda x: casadi.log(x) / np.log(2),
     "rsqrt": lambda x: 1 / casadi.sqrt(x),
     "cbrt": lambda x: casadi.sign(x) * casadi.fabs(x) ** (1 / 3),
     "logistic": lambda x: 0.5 + 0.5 * casadi.tanh(x / 2),
@@ -53,7 +56,7 @@ MOVES: dict[str, Any] = {
     "dynamic_update_slice": (0, 1),
     "scatter": (0, 2),
 }
-CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint")
+CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint")
 
 
 class Symbols(NamedTuple):

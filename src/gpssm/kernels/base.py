@@ -29,10 +29,10 @@ class Kernel:
     def __call__(self, left: Array, right: Array) -> Array:
         raise NotImplementedError
 
-    def __add__(self, other: KernelFunction) -> "Sum":
+    def __add__(self, other: KernelFunction) -> Sum:
         return Sum(self, other)
 
-    def __radd__(self, other: KernelFunction) -> "Sum":
+    def __radd__(self, other: KernelFunction) -> Sum:
         return Sum(other, self)
 
 

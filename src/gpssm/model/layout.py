@@ -49,7 +49,7 @@ class Layout:
     @cached_property
     def slices(self) -> dict[str, slice]:
         ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes.values()]).tolist()
-        return dict(zip(self.shapes, map(slice, [0, *ends], ends), strict=False))
+        return dict(zip(self.shapes, map(slice, [0, *ends], ends, strict=False), strict=False))
 
     @property
     def size(self) -> int:

@@ -46,7 +46,7 @@ class Model:
     unexplained: Any = 0.0  # of the GP's prior variance, at most, over nearly all training states
 
     @classmethod
-    def blank(cls, structure: Structure) -> "Model":
+    def blank(cls, structure: Structure) -> Model:
         """At rest, with unit scales and nothing uncertain."""
         states, outputs, points = structure.states, structure.outputs, structure.inducing
         size, zeros, ones = states + structure.inputs, np.zeros, np.ones
@@ -85,7 +85,7 @@ class Model:
         )
         return replace(model, factor=zeros((len(model.mean), 0)))
 
-    def changed(self, **named: Any) -> "Model":
+    def changed(self, **named: Any) -> Model:
         """With these fields replaced, at whatever depth. Numbers are broadcast to their shape."""
         model = _changed(self, named)
         if named:
@@ -97,12 +97,12 @@ class Model:
         return model
 
     @property
-    def bare(self) -> "Model":
+    def bare(self) -> Model:
         """Only what a compiled program needs."""
         return Model(self.dynamics, self.sensor, self.initial, self.structure, *[None] * 4)
 
     @property
-    def unlinked(self) -> "Model":
+    def unlinked(self) -> Model:
         """For a program that makes no readings, which models with a link and without then share."""
         sensor = replace(self.sensor, link=None, kinds=())
         return replace(self.bare, sensor=sensor)
@@ -138,7 +138,7 @@ class Model:
         ]
         return jax.tree.unflatten(tree, parts)
 
-    def at(self, draw: Array) -> "Model":
+    def at(self, draw: Array) -> Model:
         named = self.named(draw)._asdict()
         drawn = named.pop("projected")
         if not self.structure.parameters:

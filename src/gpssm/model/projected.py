@@ -45,7 +45,7 @@ class ProjectedGP:
     @classmethod
     def of(
         cls, projection: Array, inducing: Array, coefficients: Array, amplitudes: Array
-    ) -> "ProjectedGP":
+    ) -> ProjectedGP:
         gram = np.exp(-0.5 * ((inducing[:, None] - inducing) ** 2).sum(-1))
         inverse = np.linalg.inv(gram + JITTER * np.eye(len(gram)))
         return cls(projection, inducing, coefficients, amplitudes, inverse)

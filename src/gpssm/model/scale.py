@@ -20,11 +20,11 @@ class Scale(NamedTuple):
     floor: np.ndarray
 
     @classmethod
-    def plain(cls, offset: np.ndarray, size: np.ndarray) -> "Scale":
+    def plain(cls, offset: np.ndarray, size: np.ndarray) -> Scale:
         return cls(offset, size, np.zeros(len(size), bool), np.zeros(len(size)))
 
     @classmethod
-    def of(cls, table: np.ndarray, logged: Any = False, floor: Any = 0.0) -> "Scale":
+    def of(cls, table: np.ndarray, logged: Any = False, floor: Any = 0.0) -> Scale:
         logged, floor = (
             np.array(np.broadcast_to(part, table.shape[1])) for part in (logged, floor)
         )
@@ -93,8 +93,8 @@ class Scale(NamedTuple):
         even = 2 * np.sinh(cov * both / 2) ** 2 * mean[..., :, None] * mean[..., None, :]
         return Gaussian(mean, odd + even)
 
-    def joined(self, other: "Scale") -> "Scale":
-        return Scale(*map(np.append, self, other))
+    def joined(self, other: Scale) -> Scale:
+        return Scale(*map(np.append, self, other, strict=True))
 
-    def part(self, chosen: Any) -> "Scale":
+    def part(self, chosen: Any) -> Scale:
         return Scale(*(field[chosen] for field in self))

@@ -48,7 +48,7 @@ class Sensor:
         return self.function is not None
 
     @property
-    def gaussian_part(self) -> "Sensor":
+    def gaussian_part(self) -> Sensor:
         """Without any other noise. A count's reading is then the logarithm of its mean."""
         if not self.kinds:
             return self

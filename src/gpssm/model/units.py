@@ -41,7 +41,7 @@ class Units:
     first_step: float | None = None  # of the grid, in ticks, where the physics calls for a fine one
 
     @classmethod
-    def of(cls, data: Data, observation_matrix: np.ndarray | None) -> "Units":
+    def of(cls, data: Data, observation_matrix: np.ndarray | None) -> Units:
         return cls(Scale.of(data.y), Scale.of(acting_inputs(data)), observation_matrix)
 
     @property

@@ -78,7 +78,7 @@ class Frozen:
     def __hash__(self) -> int:
         return hash(self.fingerprint)
 
-    def __deepcopy__(self, memo: Any) -> "Frozen":
+    def __deepcopy__(self, memo: Any) -> Frozen:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:

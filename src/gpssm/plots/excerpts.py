@@ -1,7 +1,6 @@
 """The part of the data that a picture shows."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,10 +12,8 @@ MOST_INPUTS = 3
 SMOOTH_CURVE = 120  # points
 SHORTEST_EXCERPT = 200  # rows of one run
 
-Item = TypeVar("Item")
 
-
-def spread(items: Sequence[Item], count: int) -> list[Item]:
+def spread[Item](items: Sequence[Item], count: int) -> list[Item]:
     """From first to last, as runs are often in order of dose or date."""
     places = np.linspace(0, len(items) - 1, min(count, len(items)))
     return [items[round(place)] for place in places]

@@ -113,7 +113,7 @@ def _recent(member: Member, draws: np.ndarray, histories: Sequence[Step]) -> Seq
     std = np.sqrt(np.abs(np.einsum("...ii->...i", states.cov))).reshape(mean.shape)
     apart = np.abs(mean - mean[:, -1:]) + np.abs(std - std[:, -1:])
     differs = ~(apart <= FORGOTTEN * std[:, -1:]).all((0, 2))
-    return trials[min(np.flatnonzero(differs).max(initial=-1) + 1, len(sizes))]
+    return trials[min(int(np.flatnonzero(differs).max(initial=-1)) + 1, len(sizes))]
 
 
 def _drifting(paths: Predicted, member: Member, steps: Step, rng: np.random.Generator) -> Predicted:

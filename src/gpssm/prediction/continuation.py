@@ -131,7 +131,7 @@ def continued(
     if not continuous:  # only the order matters, and which rows are replicates
         repeated = np.append(history.repeated, future.repeated)
         repeated[len(history)] = times is not None and repeated.any() and gap == 0
-        times = np.cumsum(~repeated) if repeated.any() else None
+        times = np.cumsum(~repeated, dtype=float) if repeated.any() else None
     limited = history.censored is not None or future.censored is not None
     return Run(
         np.vstack([history.outputs, future.outputs]),

@@ -37,7 +37,7 @@ class CountMixture(NamedTuple):
         means = np.exp(np.clip(centres + variances / 2, -100, 100))
         return means, 1 / np.maximum(np.expm1(variances), LEAST_DISPERSION)
 
-    def rows(self, chosen: np.ndarray) -> "CountMixture":
+    def rows(self, chosen: np.ndarray) -> CountMixture:
         return self._replace(rates=self.rates.rows(chosen))
 
     def cdf(self, values: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from gpssm.errors import DataError
 from gpssm.prediction.count_mixture import CountMixture
 from gpssm.prediction.mixture import Mixture
 from gpssm.prediction.warped_mixture import WarpedMixture
+lazy from gpssm.plots.forecast import plot_forecast
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,8 +69,6 @@ class Forecast:
 
     def plot(self, level: float = 0.95) -> Any:
         """A matplotlib figure: the history, the band, and any readings that the future holds."""
-        from gpssm.plots.forecast import plot_forecast
-
         return plot_forecast(self, level)
 
     def __repr__(self) -> str:

@@ -69,7 +69,7 @@ class Predictor:
         """For readings that set the state, and are not scored."""
         return without_glitches(self.in_scale(data), self.units.outputs)[0]
 
-    def without_drift(self) -> "Predictor":
+    def without_drift(self) -> Predictor:
         return replace(self, posterior=replace(self.posterior, drift=False))
 
     def forecast(self, history: Data, future: Data, paths: int, seed: int) -> Forecast:

@@ -16,7 +16,7 @@ class Mixture(NamedTuple):
     samples: np.ndarray
 
     @classmethod
-    def of(cls, mean: np.ndarray, variance: np.ndarray, samples: np.ndarray) -> "Mixture":
+    def of(cls, mean: np.ndarray, variance: np.ndarray, samples: np.ndarray) -> Mixture:
         """Smooth the mixture as a kernel estimate would, keeping its mean and variance.
 
         Where paths lie far apart beside the noise, the raw mixture is a comb, and a reading
@@ -38,7 +38,7 @@ class Mixture(NamedTuple):
     def std(self) -> np.ndarray:
         return np.sqrt(self.centres.var(0) + (self.deviations**2).mean(0))
 
-    def rows(self, chosen: np.ndarray) -> "Mixture":
+    def rows(self, chosen: np.ndarray) -> Mixture:
         return Mixture(*(stack[:, chosen] for stack in self))
 
     def cdf(self, values: np.ndarray) -> np.ndarray:

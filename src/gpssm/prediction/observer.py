@@ -140,5 +140,5 @@ class Observer:
 def _row(name: str, values: Any, size: int) -> np.ndarray:
     try:
         return np.array(values, float).reshape(size)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError(f"{name} must hold {size} number(s), not {values!r}.") from None

@@ -65,7 +65,7 @@ class Posterior:
     def heaviest(self) -> Member:
         return self.members[0]
 
-    def alone(self) -> "Posterior":
+    def alone(self) -> Posterior:
         return replace(self, members=[replace(self.heaviest, stack=self.heaviest.stack[:1])])
 
     def forecaster(

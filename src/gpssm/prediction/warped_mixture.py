@@ -40,7 +40,7 @@ class WarpedMixture(NamedTuple):
     def _each_mean(self) -> np.ndarray:
         return self.scale.unwarped(self.warped.centres) * np.exp(0.5 * self._variances)
 
-    def rows(self, chosen: np.ndarray) -> "WarpedMixture":
+    def rows(self, chosen: np.ndarray) -> WarpedMixture:
         return self._replace(warped=self.warped.rows(chosen))
 
     def cdf(self, values: np.ndarray) -> np.ndarray:

@@ -54,7 +54,7 @@ def whole_number(name: str, value: Any, least: int, most: float = np.inf) -> int
 def numbers(name: str, value: Any, positive: bool = False) -> np.ndarray:
     try:
         array = np.array(value, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError(f"{name} must be a number or an array of numbers, not {value!r}.") from None
     if not np.isfinite(array).all() or (positive and (array <= 0).any()):
         kind = "finite and above zero (for none, give a tiny value)" if positive else "finite"
@@ -103,7 +103,7 @@ class Options:
     impulses: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def checked(cls, **given: Any) -> "Options":
+    def checked(cls, **given: Any) -> Options:
         one_of("method", given["method"], ("auto", *OFFERED))
         one_of("mean", given["mean"], MEANS)
         given["seed"] = whole_number("seed", given["seed"], 0)
@@ -256,7 +256,7 @@ def _initial_state(given: Any) -> np.ndarray:
     try:
         mean, variance = given
         mean, variance = np.broadcast_arrays(np.ravel(mean), np.ravel(variance))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError("initial_state is (mean, variance), with one value per state.") from None
     variance = numbers("initial_state's variance", variance, positive=True)
     return np.array([numbers("initial_state's mean", mean), variance])

@@ -85,7 +85,7 @@ class Task:
         options = self.options
         return options.initial_state is not None or bool(options.varying or options.impulses)
 
-    def unconstrained(self) -> "Task":
+    def unconstrained(self) -> Task:
         """The same data, with nothing given or held."""
         return replace(self, options=Options(kernel=self.options.kernel, seed=self.options.seed))
 

@@ -7,6 +7,8 @@ from gpssm.data import Data
 from gpssm.plots.fitted import Fitted
 from gpssm.plots.methods import PlotMethods
 from gpssm.preparation.screening import as_data
+lazy from gpssm.report.page import report_page
+lazy from gpssm.report.rendering import render
 
 
 class Presentable(PlotMethods):
@@ -21,12 +23,8 @@ class Presentable(PlotMethods):
             test: rows that it never saw: later ones of the same runs, or other runs. Without
                 them the scores are on training rows, and the page says so.
         """
-        from gpssm.report.page import report_page
-
         test = None if test is None else as_data(test, "test")
         write_atomically(path, report_page(self, as_data(data), test))
 
     def _repr_html_(self: Fitted) -> str:
-        from gpssm.report.rendering import render
-
         return render("notebook.html", self)

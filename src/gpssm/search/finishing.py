@@ -68,7 +68,7 @@ def finished(chosen: Chosen, series: Series, budget: Budget) -> Stacked:
     member = stacked(trained, chosen.weight, calibration, series)
     # Its fold may have been an easy one, and no model does better on new rows than on its own.
     own = Fold.of_all(series, chosen.fold.feedback).calibration(member.model)
-    return replace(member, calibration=Calibration(*map(np.fmax, calibration, own)))
+    return replace(member, calibration=Calibration(*map(np.fmax, calibration, own, strict=True)))
 
 
 def with_unknown_gain(member: Stacked, series: Series, budget: Budget) -> Stacked:

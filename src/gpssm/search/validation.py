@@ -26,7 +26,7 @@ class Fold:
     in_sample: bool = False
 
     @classmethod
-    def split(cls, series: Series, count: int, feedback: bool) -> list["Fold"]:
+    def split(cls, series: Series, count: int, feedback: bool) -> list[Fold]:
         """Blocks with equally many readings."""
         read = ~np.isnan(series.readings).all(1)
         run_of_row = np.cumsum(series.start) - 1
@@ -36,7 +36,7 @@ class Fold:
         return [cls(series, free & (block == index), feedback) for index in range(count)]
 
     @classmethod
-    def of_all(cls, series: Series, feedback: bool) -> "Fold":
+    def of_all(cls, series: Series, feedback: bool) -> Fold:
         """Nothing is held out, so the training rows stand in."""
         return replace(cls.split(series, 1, feedback)[0], in_sample=True)
 

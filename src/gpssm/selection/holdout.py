@@ -35,7 +35,7 @@ class Holdout:
     known: list[int]  # how many leading rows of each are not held out
 
     @classmethod
-    def of(cls, runs: Sequence[Step]) -> "Holdout":
+    def of(cls, runs: Sequence[Step]) -> Holdout:
         runs = sample_of(runs)
         long = [index for index, run in enumerate(runs) if len(run.start) >= 4]
         if len(long) >= WHOLE_RUNS:

@@ -120,7 +120,7 @@ class DataTerm:
         )
         return np.sum(parts, axis=0), particles
 
-    def on(self, batch: Batch, particles: int) -> "DataTerm":
+    def on(self, batch: Batch, particles: int) -> DataTerm:
         if batch is self.batch and particles == self.particles:
             return self
         return replace(self, batch=batch, particles=particles)

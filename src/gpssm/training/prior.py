@@ -41,7 +41,7 @@ class Prior(NamedTuple):
     noise: np.ndarray
 
     @classmethod
-    def of(cls, layout: Layout) -> "Prior":
+    def of(cls, layout: Layout) -> Prior:
         structure = layout.structure
         centre, deviation = np.zeros(layout.size), np.ones(layout.size)
         priors = HYPERPRIORS | (BESIDE_PHYSICS if structure.physics else {})

@@ -43,7 +43,7 @@ class Problem:
         devices: Mesh | None = None,
         block: int = 0,
         longest_step: float = np.inf,
-    ) -> "Problem":
+    ) -> Problem:
         """An earlier fit's `block` is kept if it at most halves the longest run."""
         longest_step = min(longest_step, FIRST_STEP) if task.units.continuous else np.inf
         if first := task.units.first_step:
@@ -57,7 +57,7 @@ class Problem:
             block = rounded(max(min(length(fine), LONGEST_BLOCK), longest * uncut))
         return cls(task, runs, block, longest_step, devices)
 
-    def part(self, runs: Sequence[Step]) -> "Problem":
+    def part(self, runs: Sequence[Step]) -> Problem:
         return replace(self, runs=runs, devices=None, of_long_record=self.windows is not None)
 
     @cached_property

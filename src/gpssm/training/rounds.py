@@ -26,7 +26,7 @@ class Trainee(NamedTuple):
     state: TrainState
 
     @classmethod
-    def of(cls, member: Member, objective: Objective) -> "Trainee":
+    def of(cls, member: Member, objective: Objective) -> Trainee:
         return cls(member, objective, init(objective))
 
     @property

@@ -18,7 +18,7 @@ class Modes(NamedTuple):
     gradients: np.ndarray  # of each |eigenvalue|, with respect to the model's vector
 
     @classmethod
-    def of(cls, layout: Layout, values: np.ndarray) -> "Modes":
+    def of(cls, layout: Layout, values: np.ndarray) -> Modes:
         structure, states = layout.structure, layout.structure.states
         gradients = np.zeros((states, layout.size))
         if structure.physics:  # it has no linear part

@@ -40,7 +40,7 @@ class Extras(NamedTuple):
 @dataclass(frozen=True)
 class Method:
     # For each of a stack of systems, the objective without its KL term; and any report.
-    objective: Callable[["Method", System, Step, Extras], tuple[Array, Any]]
+    objective: Callable[[Method, System, Step, Extras], tuple[Array, Any]]
     # The filter whose innovations give the curvature; None judges f as if states were known.
     curvature: Lineariser | None
     smoother: Callable[[System, Step], Chain]  # for one draw: its own, or the nearest Gaussian one

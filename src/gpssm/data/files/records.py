@@ -39,7 +39,7 @@ class Record(NamedTuple):
     starts_quoted: bool = False
     typed: list[Any] | None = None
 
-    def uncommented(self) -> "Record":
+    def uncommented(self) -> Record:
         cells = [(self.comment + self.cells[0]).strip(), *self.cells[1:]]
         return self._replace(cells=cells, comment="")
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy from scipy.io import loadmat  # slow to import, and most users never need it
 
 from gpssm.data.columns import default_names
 from gpssm.data.table import Table, as_column
@@ -13,8 +14,6 @@ from gpssm.errors import DataError
 
 def load_mat(path: Path) -> Table:
     """Vectors, matrices and the fields of structs, from a file of version 7 or earlier."""
-    from scipy.io import loadmat  # slow to import, and most users never need it
-
     try:
         variables = loadmat(path, simplify_cells=True)
     except NotImplementedError:

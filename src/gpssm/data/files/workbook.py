@@ -7,6 +7,9 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+lazy import openpyxl  # slow to import, and most users never need it
+lazy from openpyxl.utils.datetime import to_excel
+
 from gpssm.data.files.header import names_found
 from gpssm.data.files.records import COMMENT_MARK, Record
 from gpssm.data.names import Key, listed, matches
@@ -17,8 +20,6 @@ _LONGEST_DURATION = 3650  # days
 
 def load_sheets(path: Path) -> dict[str, list[Record]]:
     """The records of every sheet, by its name."""
-    import openpyxl  # slow to import, and most users never need it
-
     with warnings.catch_warnings():
         # Its warnings are about styles and extensions, which are not read.
         warnings.simplefilter("ignore", UserWarning)
@@ -41,8 +42,6 @@ def _records(sheet: Any, formulas: Any) -> list[Record]:
 
 
 def _value(cell: Any, formulas: Any) -> float | str:
-    from openpyxl.utils.datetime import to_excel
-
     value = cell.value
     if value is None:
         # A formula that was never calculated is shown, lest it pass for a missing reading.
