@@ -76,6 +76,7 @@ RULES = {
     "discounting a model that strays": [patch.object(stack, "REWEIGHTINGS", 0)],
     "weights by precision": [patch.object(stack, "by_precision", steady)],
     "the allowance for drift": [patch.object(stack, "DRIFT_ROWS", 0)],
+    "the limit on doubt": [patch.object(stack, "MOST_DOUBT", np.inf)],
     "the log scale": [patch.object(skew, "CLEAR", np.inf)],
     "dead time": {"delay": 0},
     "feedthrough": {"feedthrough": False},

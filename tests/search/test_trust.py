@@ -1,5 +1,7 @@
 """Closed loops, glitches told from signal, and bands, under default options."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -191,3 +193,14 @@ def test_the_band_allows_for_a_limit_that_training_never_reached():
     forecast = gpssm.fit(train).forecast(train, test)
     assert coverage(forecast, test.y) > 0.9
     assert forecast.std[-25:].max() < 0.06  # and narrows again within the range
+
+
+def test_a_vast_doubt_does_not_carry_a_log_scales_mean_away():
+    y = np.exp(lfilter([0.6], [1, -0.8], np.random.default_rng(0).standard_normal(300)))
+    data = Data.from_arrays(y)
+    fit = gpssm.fit(data, inducing=0).heaviest()
+    lead, own = fit.record.members[0], fit.record.members[0].stack[0]
+    vague = replace(own, model=replace(own.model, spread=100 * own.model.spread))
+    fit = gpssm.Fit(replace(fit.record, members=[replace(lead, stack=(vague,))]))
+    assert fit.record.units.outputs.logged.all()
+    assert fit.forecast(data, steps=10).mean.max() < y.max()

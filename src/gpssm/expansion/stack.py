@@ -16,6 +16,9 @@ HORIZONS = np.array([1, 2, 4, 8, 16, 64])  # where each range of horizons begins
 # by its own error, over its own length.
 DRIFT_ROWS, MOST_DRIFT = 250, 4.0
 FREEDOM, REWEIGHTINGS = 3.0, 3
+# The readings' own variance. Without inputs, more is a tangent's artefact, and on a log scale it
+# would carry the mean away.
+MOST_DOUBT = 1.0
 FORGOTTEN = 200  # rows of history, after which it hardly matters where the filter began
 
 
@@ -111,7 +114,9 @@ def mixed(
     noise = np.where(simulates, np.minimum(noise, squares), noise)
     weights = by_precision(shares, means, np.maximum(squares, noise) + doubt)
     mean, variances = (weights * means).sum(0), np.maximum(doubt - met, 0)
-    if drift and branches.series.inputs.size:
+    if not branches.series.inputs.size:
+        variances = np.minimum(variances, MOST_DOUBT)
+    elif drift:
         rows = members[0].rows
         share = np.minimum(branches.horizons / rows, 1.0) * min(
             (DRIFT_ROWS / rows) ** 2, MOST_DRIFT
