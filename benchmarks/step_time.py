@@ -1,8 +1,8 @@
 """Time per step and draw of each objective and its gradient, beside dynamax's unscented filter.
 
-    python benchmarks/step_time.py [--seconds 2]
+    python benchmarks/step_time.py [--seconds 2] [--peer]
 
-Needs the `benchmarks` extra. Times are CPU seconds summed over cores, in float64.
+The peer needs the `benchmarks` extra. Times are CPU seconds summed over cores, in float64.
 
 The rows do different work. "adf" is the like of dynamax's filter, but takes exact expectations
 and adds the GP's variance, where dynamax passes sigma points through the GP's mean. "slf" and
@@ -25,9 +25,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from dynamax.nonlinear_gaussian_ssm import ParamsNLGSSM, UKFHyperParams, unscented_kalman_filter
 from speed import plant
 from threadpoolctl import threadpool_limits
+lazy from dynamax.nonlinear_gaussian_ssm import (
+    ParamsNLGSSM,
+    UKFHyperParams,
+    unscented_kalman_filter,
+)
 
 import gpssm
 from gpssm.backend.compiling import Program, fused
@@ -183,13 +187,15 @@ def print_row(name: str, alone: Timing, with_gradient: Timing) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seconds", type=float, default=2.0, help="CPU time for each figure")
-    seconds = parser.parse_args().seconds
+    parser.add_argument("--peer", action="store_true", help="time dynamax too")
+    given = parser.parse_args()
+    seconds = given.seconds
     model, outputs, inputs = example(np.random.default_rng(0))
     steps, no_offset = pack([steps_of(outputs, inputs)]), np.zeros((1, LAYOUT.size))
 
     print(
         f"D = {STRUCTURE.states}, M = {STRUCTURE.inducing}, T = {ROWS}, one draw; "
-        f"JAX {version('jax')} on {jax.default_backend()}, dynamax {version('dynamax')}; "
+        f"JAX {version('jax')} on {jax.default_backend()}; "
         f"{platform.machine()} with {os.cpu_count()} cores\n\n"
         "| method | value, µs a step | with gradient, µs a step "
         "| compiling value, s | compiling gradient, s | objective |\n"
@@ -204,10 +210,11 @@ def main() -> None:
             ),
         )
         print_row(f"gpssm `{method}`", *(measure(call, seconds) for call in calls))
+    functions = unscented_log_likelihood, jax.value_and_grad(unscented_log_likelihood)
+    peers = (partial(jax.jit(own), LAYOUT.ravel(model), outputs, inputs) for own in functions)
     with jax.enable_x64(True):
-        functions = unscented_log_likelihood, jax.value_and_grad(unscented_log_likelihood)
-        peers = (partial(jax.jit(own), LAYOUT.ravel(model), outputs, inputs) for own in functions)
-        print_row("dynamax unscented filter", *(measure(call, seconds) for call in peers))
+        if given.peer:
+            print_row(f"dynamax {version('dynamax')}", *(measure(call, seconds) for call in peers))
     print_floor(model, steps)
     print_search_step()
 

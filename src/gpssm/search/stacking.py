@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from gpssm.expansion.branches import Branches
+from gpssm.expansion.loops import START
 from gpssm.expansion.model import Expansion
 from gpssm.expansion.passes import log_likelihood
 from gpssm.expansion.series import Series
@@ -23,7 +24,7 @@ ALIKE = 0.05  # of the error; models that differ by less count as one
 STATES_TO_HALVE = 8  # a weight, as a large state is the worse one to hand to a controller
 GP_COST = 1.3  # by which a model with GPs must beat a linear one to lead
 MOST_MEMBERS = 12
-REHEARSED_ROWS = 1500
+REHEARSED_ROWS, EPISODE = 1500, 25
 
 
 class Chosen(NamedTuple):
@@ -119,7 +120,12 @@ def by_consensus(members: Sequence[Stacked], series: Series, feedback: bool) -> 
         series.inputs.size
     )
     weights = np.sqrt(weights) / (strays + 0.3) / sizes
-    lead = lead_of(members, weights, (strays + 0.1) * np.sqrt(sizes), feedback)
+    costs = (strays + 0.1) * np.sqrt(sizes)
+    if feedback:  # a controller's filter must find the state wherever an episode starts
+        episodes = series._replace(events=np.where(series.age % EPISODE, 0, START))
+        again = [log_likelihood(one.model, episodes) for one in members]
+        costs *= np.exp(2 * np.fmin(np.subtract(fits, again), 30))
+    lead = lead_of(members, weights, costs, feedback)
     weights[lead] = 1.001 * weights.max()
     kept = [at for at in np.argsort(-weights, kind="stable")[:MOST_MEMBERS] if weights[at]]
     return [replace(members[at], weight=float(weights[at] / weights[kept].sum())) for at in kept]
