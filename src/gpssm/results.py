@@ -284,7 +284,7 @@ class Fit(Deciding, Presentable):
     ) -> Fit:
         """A new fit on all of `data`, which starts from this one and keeps its choices.
 
-        If the data surprise this model, a fresh search competes with it, unless `hold` is given.
+        If the data surprise this model, the search is run afresh, unless `hold` is given.
         """
         data = self._predictor.checked(as_data(data))
         return Fit(retrain(self.record, data, held_names(hold), progress))

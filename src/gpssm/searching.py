@@ -1,5 +1,6 @@
 """The default route of a fit: the cross-validated search, against which the bound may compete."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import compress
@@ -7,7 +8,7 @@ from itertools import compress
 import numpy as np
 
 from gpssm.data import Data
-from gpssm.errors import DataError
+from gpssm.errors import DataError, GPSSMWarning
 from gpssm.expansion.forecasts import Paths
 from gpssm.expansion.passes import log_likelihood, run
 from gpssm.expansion.series import Series
@@ -16,7 +17,7 @@ from gpssm.expansion.thinning import stretches
 from gpssm.model.model import Model
 from gpssm.model.wild import blanked
 from gpssm.prediction.posterior import series_of
-from gpssm.preparation.prepared import Prepared
+from gpssm.preparation.prepared import Prepared, warned
 from gpssm.search.by_folds import (
     SEARCHED_ROWS,
     Stack,
@@ -41,6 +42,9 @@ GROWTH = 2.0  # times the rows, at which a refit searches again
 UNTOLD = 0.3  # the sd of an input's effect, in scaled units
 MOST_SORTINGS = 2
 BOUND_MARGIN = 1.05  # the bound wins unless it scores worse than the search by this factor
+NO_TIME_FOR_OUTLIERS = (
+    "Some readings look like outliers, but there was no time to fit without them."
+)
 TRAINED_ON = {
     "simulation": "open-loop least squares",
     "prediction": "the extended Kalman filter's likelihood",
@@ -95,11 +99,16 @@ def with_heavy_tails(
         if not among.any():
             break
         wild.T[wild.T.copy()] = among
-        data, notes = blanked(prepared.data, wild)
-        rest, better = search(data)
-        if not budget.spent():
-            notes = list(dict.fromkeys([*prepared.warnings, *notes, *rest.warnings]))
-            prepared, found = replace(rest, warnings=notes), better
+        # Nothing is said until it is known which of the two fits is kept.
+        with warnings.catch_warnings(action="ignore", category=GPSSMWarning):
+            data, notes = blanked(prepared.data, wild)
+            rest, better = (prepared, found) if budget.spent() else search(data)
+        if budget.spent():
+            rest, notes = prepared, [NO_TIME_FOR_OUTLIERS]
+        else:
+            found = better
+        new = [one for one in [*notes, *rest.warnings] if one not in prepared.warnings]
+        prepared = replace(rest, warnings=[*prepared.warnings, *warned(new)])
     return prepared, found
 
 

@@ -70,9 +70,14 @@ def _caused(column: np.ndarray, wild: np.ndarray, inputs: np.ndarray) -> np.ndar
 
 
 def _found(data: Data, role: str, name: str, column: np.ndarray, wild: np.ndarray) -> str:
-    rows = np.concatenate([run.rows for run in data.runs])[wild]
-    listed = ", ".join(map(str, rows[:5])) + ", ..." * (len(rows) > 5)
-    return f"{role} {name!r} reads {column[wild][0]:g} in row {listed} (counted from 0)"
+    rows = np.concatenate([run.rows for run in data.runs])
+    places = list(map(str, rows[wild][:5]))
+    if len(np.unique(rows)) < len(rows):  # each run counts its own
+        labels = np.repeat([str(run.label) for run in data.runs], list(map(len, data.runs)))
+        places = [f"{row} of run {label}" for row, label in zip(places, labels[wild], strict=False)]
+    listed = ", ".join(places) + f" and {wild.sum() - 5} more" * int(wild.sum() > 5)
+    value = f"{column[wild][0]:g}" + " or the like" * bool(np.ptp(column[wild]))
+    return f"{role} {name!r} reads {value} in row {listed} (counted from 0)"
 
 
 def check_inputs(data: Data) -> None:

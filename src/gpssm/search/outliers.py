@@ -52,11 +52,16 @@ def _sorted(model: Expansion, series: Series, wild: np.ndarray) -> tuple[np.ndar
 
 
 def _prompted(wild: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-    """For each output, whether they follow changes of an input, and so are the model's fault."""
-    changes = np.abs(np.diff(inputs, axis=0, prepend=inputs[:1]))
-    changes = (changes - changes.mean(0)) / (changes.std(0) + 1e-12)
-    evidence = [wild.T @ np.roll(changes, lag, axis=0) for lag in range(-1, NEARBY)]
-    return np.max(evidence, (0, 2), initial=0.0) > WILD * np.sqrt(wild.sum(0))
+    """For each output, whether most follow an input's step, and so are the model's fault.
+
+    A controller that sees a glitch jumps in the same row, but does not stay there.
+    """
+    before, after = (np.roll(inputs, lag, axis=0) for lag in (1, -1))
+    changes = np.abs(inputs - before)
+    large = changes.mean(0) + 2 * changes.std(0)
+    lasting = (changes > large) & (np.abs(after - inputs) < changes / 2)
+    steps = [lasting, *(np.roll(changes > large, lag, axis=0) for lag in range(1, NEARBY))]
+    return 2 * np.max(wild.T @ np.array(steps, int), (0, 2), initial=0) > wild.sum(0)
 
 
 @np.errstate(all="ignore")
@@ -71,6 +76,7 @@ def outliers(model: Expansion, series: Series, budget: Budget) -> np.ndarray:
         rest = stretches(series.without(wild), SEARCHED_ROWS)
         model = with_noise(retrained(Trained(model, 0.0), rest, 3, budget).model, rest)
     # Where they are many, or the readings otherwise stand still, they are how the system behaves.
-    read, still = (one.sum(0) for one in (surprises >= 0, np.diff(series.readings, axis=0) == 0))
+    columns = [own[~np.isnan(own)] for own in series.readings.T]
+    read, still = np.transpose([(len(own), np.sum(np.diff(own) == 0)) for own in columns])
     usual = (wild.sum(0) > MOST * read) | (still > read / 2)
     return wild & (shares > HARMFUL) & ~usual & ~_prompted(wild, series.inputs)

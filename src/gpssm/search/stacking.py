@@ -124,7 +124,7 @@ def by_consensus(members: Sequence[Stacked], series: Series, feedback: bool) -> 
     if feedback:  # a controller's filter must find the state wherever an episode starts
         episodes = series._replace(events=np.where(series.age % EPISODE, 0, START))
         again = [log_likelihood(one.model, episodes) for one in members]
-        costs *= np.exp(2 * np.fmin(np.subtract(fits, again), 30))
+        costs *= np.exp(2 * np.fmin(np.subtract(fits, again), 30).clip(0))
     lead = lead_of(members, weights, costs, feedback)
     weights[lead] = 1.001 * weights.max()
     kept = [at for at in np.argsort(-weights, kind="stable")[:MOST_MEMBERS] if weights[at]]
