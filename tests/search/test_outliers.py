@@ -8,6 +8,7 @@ from scipy.signal import lfilter
 
 import gpssm
 from gpssm import Data, GPSSMWarning, searching
+from gpssm.model.wild import without_glitches
 from gpssm.search.outliers import outliers
 from tests.systems import rmse
 
@@ -111,3 +112,14 @@ def test_outliers_that_time_left_in_are_not_said_to_be_out(monkeypatch):
     with pytest.warns(GPSSMWarning, match="no time to fit without them") as said:
         fit = gpssm.fit(Data.from_arrays(spoilt(y, [31, 140, 205, 333]), u), **QUICK)
     assert len(said) == 1 and "no time" in fit.summary()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_code_that_a_controller_answers_is_blanked_at_once(seed):
+    rng, x, table = np.random.default_rng(seed), 0.0, []
+    for row, reference in enumerate(np.repeat(rng.uniform(-1, 1, 20), 30)):
+        y = 9999 if row in (107, 283, 470) else x + 0.05 * rng.standard_normal()
+        table.append((y, np.clip(reference - 0.8 * y, -3, 3) + 0.1 * rng.standard_normal()))
+        x = 0.7 * x + 0.5 * table[-1][1]
+    with pytest.warns(GPSSMWarning, match="9999 in row 107, 283, 470"):
+        assert np.nanmax(without_glitches(Data.from_arrays(*np.transpose(table)))[0].y) < 3

@@ -65,8 +65,12 @@ def _caused(column: np.ndarray, wild: np.ndarray, inputs: np.ndarray) -> np.ndar
     before = scaled[np.maximum(sharp[:, None] - np.arange(LONGEST_LAG), 0)]
     evidence = before.sum(0) / np.sqrt(len(sharp))
     lag, input = np.unravel_index(np.abs(evidence).argmax(), evidence.shape)
-    stands_out = np.roll(scaled[:, input], lag) * np.sign(evidence[lag, input]) > 0.5
-    return stands_out & (abs(evidence[lag, input]) > CAUSE)
+    usual = evidence[lag, input] / np.sqrt(len(sharp))
+    stands_out = np.roll(scaled[:, input], lag) * np.sign(usual) > max(0.5, abs(usual) / 4)
+    # A real response is as noisy as the other readings, and a controller answers a code at once.
+    exact = not np.ptp(column[wild]) and 2 * len(np.unique(column)) > np.isfinite(column).sum()
+    is_code = exact and (wild.sum() > 1 or lag == 0)
+    return stands_out & (abs(evidence[lag, input]) > CAUSE and not is_code)
 
 
 def _found(data: Data, role: str, name: str, column: np.ndarray, wild: np.ndarray) -> str:
