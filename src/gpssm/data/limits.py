@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from gpssm.data.names import listed, matches
 from gpssm.data.numerals import LIMIT_MARK, column_numbers
@@ -21,7 +23,9 @@ def marked_numbers(table: Table, column: int) -> tuple[Floats, Floats]:
     sides = np.zeros(len(cells))
     if cells.dtype.kind == "O":
         text = pd.Series(cells).astype("string[pyarrow]")
-        marked = text.str.contains(rf"^\s*{LIMIT_MARK}\S", na=False).to_numpy(bool)
+        # Arrow's own search, as pandas would take this pattern to Python, cell by cell.
+        found = pc.match_substring_regex(pa.array(text), rf"^[\s\pZ]*{LIMIT_MARK}[^\s\pZ]")
+        marked = np.asarray(found.fill_null(False))
         if marked.any():
             sides[marked] = np.where(text[marked].str.contains("[<≤]"), -1, 1)
             bare = cells.astype(object).mask(marked, text.str.replace(LIMIT_MARK, "", regex=True))
