@@ -3,6 +3,7 @@ import signal
 from pathlib import Path
 
 import pytest
+from matplotlib import pyplot
 
 import gpssm
 
@@ -29,3 +30,9 @@ def compile_cache(tmp_path_factory) -> None:
     own = tmp_path_factory.getbasetemp()
     shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
     gpssm.enable_compile_cache(os.environ.get("GPSSM_CACHE") or shared / "programs")
+
+
+@pytest.fixture(autouse=True)
+def no_open_figures():
+    yield
+    pyplot.close("all")

@@ -75,6 +75,7 @@ def test_experiments(run):
     assert sorted(run("docs/experiments.md")["batch"].index) in ([1, 3], [2, 3])
 
 
+@pytest.mark.slow
 def test_biology(run):
     names = run("docs/biology.md")
     assert names["fit"].parameters["growth"].mean == pytest.approx(0.9, abs=0.05)

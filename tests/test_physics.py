@@ -66,6 +66,7 @@ def test_an_empty_well_and_negative_readings_give_no_huge_rate():
     assert np.abs(fit.transition(states.mean).mean).max() < 0.05
 
 
+@pytest.mark.slow
 def test_a_fixed_parameter_stays_and_the_gp_learns_what_is_missing():
     def growth_alone(x, u, p):
         return p["growth"] * x
@@ -96,6 +97,7 @@ def test_in_discrete_time_the_gp_keeps_to_the_variables_named():
     assert (fit.state_names, fit.lengthscales[0]) == (("level",), np.inf)
 
 
+@pytest.mark.slow
 def test_a_hidden_state_of_another_magnitude_is_found():
     def spring(x, u, p):
         return jnp.array([-p["stiffness"] * x[1] - 20 * x[0], x[0]])

@@ -35,6 +35,7 @@ def reloaded(fit, path, **functions):
     return gpssm.load(path / "model.zip", **functions)
 
 
+@pytest.mark.slow
 def test_counts_that_die_out(tmp_path):
     y = np.random.default_rng(0).poisson(60 * np.exp(-RUNS["t"]))
     data = Data({**RUNS, "y": y}, "y", time="t", sequence="well", limits={"y": (None, 55)})

@@ -94,6 +94,7 @@ def test_the_bound_is_worked_out_when_asked_for(tmp_path):
         _ = gpssm.load(tmp_path / "before.gpssm").bound
 
 
+@pytest.mark.filterwarnings("error:.*does not learn")
 def test_feedthrough_is_found_and_named():
     train, test = linear_plant([0.8, 0.2 - 0.64], 600)[0].split(0.7)
     fit = gpssm.fit(train)
@@ -163,6 +164,7 @@ def test_a_series_that_needs_many_lags_is_forecast():
     assert rmse(fit.forecast(data[:600], steps=7).mean, y[600:607]) < 0.15
 
 
+@pytest.mark.slow
 def test_the_bound_wins_where_noise_blurs_a_sharp_map():
     rng, x = np.random.default_rng(0), np.full(400, 0.5)
     for row in range(399):

@@ -165,6 +165,7 @@ def servo(rows, seed):
 
 
 @pytest.mark.filterwarnings("ignore::gpssm.GPSSMWarning")
+@pytest.mark.slow
 def test_a_servo_is_simulated_and_still_accelerates_with_its_input():
     train, test = servo(800, 0).split(0.75)
     fit = gpssm.fit(train)

@@ -70,7 +70,7 @@ def test_windows_agree_with_the_whole_record(monkeypatch):
         quick_fit(lag_data(rows=100_001), method="free-form")
 
 
-@pytest.mark.parametrize("method", ["first-order", "slf"])
+@pytest.mark.parametrize("method", ["first-order", pytest.param("slf", marks=pytest.mark.slow)])
 def test_an_accelerators_batched_program_gives_the_same_objective(monkeypatch, method):
     model, rng = nonlinear_model(0, LINE), np.random.default_rng(0)
     steps = pack_blocks([steps_of(*run) for run in runs_for(model, 0)] * 2, 32)

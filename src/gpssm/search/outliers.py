@@ -7,6 +7,7 @@ them, so a spike that an input or the dynamics explain is no surprise to it.
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import bdtrc
 
 from gpssm.expansion.model import Expansion
 from gpssm.expansion.passes import run
@@ -23,6 +24,7 @@ ALONE = 2.5  # times the surprise of the readings nearby
 NEARBY = 3  # readings on each side
 PROPOSALS, ROUNDS = 3, 3
 MOST = 0.08  # of an output's readings
+COINCIDENCE = 0.01  # the chance that so many would follow an input's steps
 HARMFUL = 1 / 3  # of an output's squared surprises
 
 
@@ -58,10 +60,13 @@ def _prompted(wild: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     """
     before, after = (np.roll(inputs, lag, axis=0) for lag in (1, -1))
     changes = np.abs(inputs - before)
-    large = changes.mean(0) + 2 * changes.std(0)
+    held = np.median(changes, axis=0) == 0  # so that any change is a step
+    large = np.where(held, 0.0, changes.mean(0) + 2 * changes.std(0))
     lasting = (changes > large) & (np.abs(after - inputs) < changes / 2)
     steps = [lasting, *(np.roll(changes > large, lag, axis=0) for lag in range(1, NEARBY))]
-    return 2 * np.max(wild.T @ np.array(steps, int), (0, 2), initial=0) > wild.sum(0)
+    hits, counts = wild.T @ np.array(steps, int), wild.sum(0)[:, None]
+    chance = bdtrc(hits - 1, counts, np.mean(steps, axis=1, keepdims=True))
+    return ((2 * hits > counts) & (chance < COINCIDENCE)).any((0, 2))
 
 
 @np.errstate(all="ignore")
