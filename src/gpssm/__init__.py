@@ -43,3 +43,7 @@ def __getattr__(name: str) -> str:
     if name == "__version__":
         return version("gpssm")
     raise AttributeError(f"module 'gpssm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
